@@ -1,0 +1,37 @@
+"""Every failure has an owner: the submission, the problem or the machine."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+
+class Owner(StrEnum):
+    SUBMISSION = "submission"
+    PROBLEM = "problem"
+    MACHINE = "machine"
+
+
+class Fault(Exception):
+    """A failure with a stable `reason` code for programs and a `message` for people."""
+
+    owner: ClassVar[Owner]
+
+    def __init__(self, reason: str, message: str, detail: str = "") -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class SubmissionFault(Fault):
+    owner = Owner.SUBMISSION
+
+
+class ProblemFault(Fault):
+    owner = Owner.PROBLEM
+
+
+class MachineFault(Fault):
+    owner = Owner.MACHINE

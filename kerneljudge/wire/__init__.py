@@ -1,0 +1,1 @@
+"""All that crosses the trust boundary between judge and worker."""

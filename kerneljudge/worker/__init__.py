@@ -1,0 +1,1 @@
+"""The hostile side: its loop, its sandbox and the pool that starts it."""
