@@ -123,6 +123,7 @@ CHAIN = ", ".join(f"&a{n + 1} [*a{n}]" for n in range(50))
         ("tests: [{{n: 1}}]", "a key must be a name"),
         ("seed: !!python/name:os.getcwd ''", "cannot read"),
         ("seed: 2024-13-45", "cannot read"),
+        ('description: "\\UFFFFFFFF"', "out of range"),
         ("seed: true", "an integer"),
         ("seed: \x07", "control character"),
         ("multi_gpu: 'false'", "true or false"),

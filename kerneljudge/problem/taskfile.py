@@ -273,6 +273,14 @@ class _Loader(yaml.SafeLoader):
         self._finished.add(node)
         return node
 
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError):  # PyYAML hands any \U escape to chr()
+            raise yaml.MarkedYAMLError(
+                problem="an escape or a number is out of range", problem_mark=self.get_mark()
+            ) from None
+
     def _check_depth(self, depth: int, at: yaml.Event) -> None:
         if depth > MAX_TASK_NESTING:
             _refuse(at, f"nested more than {MAX_TASK_NESTING} levels deep; flatten it")
