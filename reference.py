@@ -1,0 +1,102 @@
+"""NVFP4 block-scaled grouped GEMM: its inputs, its reference and its checker."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+
+from kerneljudge.problem.helpers import seeded_generator
+from task import input_t, output_t
+from utils import get_device, make_match_reference
+
+VALUES_PER_SCALE = 16
+E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+
+# The e4m3 codes of all scales from 1/32 to 15/64. With these, no sum can overflow fp16:
+# MAX_K * (6 * 15/64)**2 = 64,800.
+SCALE_CODES = range(0x10, 0x28)
+MAX_K = 32768
+
+ALIGNMENT = 256  # elements between the possible starts of tensors that share an allocation
+
+
+def generate_input(
+    m: Sequence[int], n: Sequence[int], k: Sequence[int], g: int, seed: int
+) -> input_t:
+    """Make `g` groups with three kernels: all values, all scales and all output buffers."""
+    _validate(m, n, k, g, seed)
+    device = get_device()
+    generator = seeded_generator(seed, device)
+    operands = list(zip([*m, *n], [*k, *k], strict=True))
+
+    value_pool, values = _allocate([(rows, depth // 2) for rows, depth in operands], device)
+    value_pool.view(torch.int64).random_(-(2**63), None, generator=generator)
+    values = [tensor.view(torch.float4_e2m1fn_x2) for tensor in values]
+
+    scale_shapes = [(rows, depth // VALUES_PER_SCALE) for rows, depth in operands]
+    scale_pool, scales = _allocate(scale_shapes, device)
+    scale_pool.random_(SCALE_CODES.start, SCALE_CODES.stop, generator=generator)
+    scales = [tensor.view(torch.float8_e4m3fn) for tensor in scales]
+
+    # Uninitialised memory could show a submission an earlier reference result.
+    output_pool, outputs = _allocate(list(zip(m, n, strict=True)), device, torch.float16)
+    output_pool.zero_()
+
+    return list(zip(values[:g], values[g:], scales[:g], scales[g:], outputs, strict=True))
+
+
+def ref_kernel(data: input_t) -> output_t:
+    """Dequantise to fp32, multiply, and round once to fp16. Leaves `data` as it is."""
+    return [
+        (dequantise(a, a_scales) @ dequantise(b, b_scales).T).half()
+        for a, b, a_scales, b_scales, _ in data
+    ]
+
+
+# Every product is a multiple of 2**-18, so fp32 sums of the usual size are exact in any order.
+# That leaves the rounding to fp16, of which rtol allows two steps.
+check_implementation = make_match_reference(ref_kernel, rtol=2e-3, atol=2e-3)
+
+
+def dequantise(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    """The fp32 matrix that `packed` and `scales` stand for."""
+    values = _values_of_bytes(packed.device)[packed.view(torch.uint8).long()]
+    scale_blocks = values.view(*scales.shape, VALUES_PER_SCALE)
+    return scale_blocks.mul_(scales.float().unsqueeze(-1)).flatten(1)
+
+
+@functools.cache
+def _values_of_bytes(device: torch.device) -> torch.Tensor:
+    values = [*E2M1_MAGNITUDES, *(-magnitude for magnitude in E2M1_MAGNITUDES)]
+    pairs = [(values[byte & 0xF], values[byte >> 4]) for byte in range(256)]
+    return torch.tensor(pairs, dtype=torch.float32, device=device)
+
+
+def _allocate(
+    shapes: list[tuple[int, int]], device: torch.device, dtype: torch.dtype = torch.uint8
+) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """One allocation, and an aligned matrix inside it for each shape."""
+    starts = [0]
+    for rows, columns in shapes:
+        starts.append(starts[-1] + (rows * columns + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT)
+    pool = torch.empty(starts.pop(), dtype=dtype, device=device)
+    return pool, [
+        pool.as_strided(shape, (shape[1], 1), start)
+        for shape, start in zip(shapes, starts, strict=True)
+    ]
+
+
+def _validate(m: Sequence[int], n: Sequence[int], k: Sequence[int], g: int, seed: int) -> None:
+    if type(seed) is not int:
+        raise ValueError(f"seed must be an integer, got {seed!r}")
+    if type(g) is not int or g < 1:
+        raise ValueError(f"g must be a positive integer, got {g!r}")
+    for name, sizes in (("m", m), ("n", n), ("k", k)):
+        if not isinstance(sizes, tuple | list) or len(sizes) != g:
+            raise ValueError(f"{name} must list one size for each of g={g} groups, got {sizes!r}")
+        if any(type(size) is not int or size < 1 for size in sizes):
+            raise ValueError(f"every {name} must be a positive integer, got {sizes!r}")
+    if any(depth % VALUES_PER_SCALE or depth > MAX_K for depth in k):
+        raise ValueError(
+            f"every k must be a multiple of {VALUES_PER_SCALE} and at most {MAX_K}, got {k!r}"
+        )
