@@ -17,6 +17,7 @@ from kerneljudge.problem.mismatch import describe_tensor_mismatch
 from kerneljudge.problem.tolerance import NUMERIC_DTYPES, Tolerance, peak_usage
 
 _DESCRIBED_PARTS = 4  # a verdict has to fit popcorn's 64 KiB pipe, many times over
+MISMATCH_PREFIX = "mismatch with the reference: "
 _LISTED_PARTS = 16
 
 
@@ -71,7 +72,7 @@ def match_reference(
     output = _unshared(output, {_storage_address(tensor) for tensor in _tensors(data, set())})
     result = compare(output, reference(data), rtol, atol)
     if result.mismatches:
-        return False, "mismatch with the reference: " + "\n".join(result.mismatches)
+        return False, MISMATCH_PREFIX + "\n".join(result.mismatches)
     return True, f"used {result.tolerance_used:.1%} of the tolerance ({Tolerance(rtol, atol)})"
 
 

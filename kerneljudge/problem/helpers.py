@@ -19,7 +19,13 @@ def set_seed(seed: int = 42) -> None:
     seed = operator.index(seed)
     random.seed(seed)
     np.random.seed(_fit_seed(seed, 32))
-    torch.manual_seed(_fit_seed(seed, 64))
+    # torch.manual_seed records a stack trace for each absent backend, and this runs per input.
+    torch.default_generator.manual_seed(_fit_seed(seed, 64))
+    if torch.cuda.is_initialized():
+        for generator in torch.cuda.default_generators:
+            generator.manual_seed(_fit_seed(seed, 64))
+    elif torch.version.cuda:
+        torch.cuda.manual_seed_all(_fit_seed(seed, 64))
 
 
 def seeded_generator(seed: int, device: torch.device) -> torch.Generator:

@@ -1,0 +1,1 @@
+"""Measurements of kerneljudge itself. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,31 @@
+"""Lays out a problem's folder the way popcorn's runner does, and makes a job of it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from kerneljudge.judge.job import Job, Mode
+from kerneljudge.judge.settings import Settings
+from kerneljudge.problem.cases import read_cases
+from kerneljudge.problem.sources import folder_sources
+
+ROOT = Path(__file__).resolve().parent.parent
+PROBLEMS = ROOT / "benchmarks" / "problems"
+
+
+def lay_out(problem: Path, cases: Sequence[str], folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("eval.py", "utils.py", "task.py", "reference.py", "submission.py"):
+        shutil.copy(problem / name if (problem / name).exists() else ROOT / name, folder)
+    (folder / "cases.txt").write_text("\n".join(cases) + "\n")
+    return folder
+
+
+def squares(sizes: Sequence[int]) -> list[str]:
+    return [f"size: {size}; seed: 1" for size in sizes]
+
+
+def job_in(folder: Path, settings: Settings | None = None, mode: Mode = "leaderboard") -> Job:
+    cases = folder / "cases.txt"
+    files, benchmarks = folder_sources(folder, cases), dict(enumerate(read_cases(cases)))
+    return Job(mode, folder.name, folder, files, settings or Settings(), benchmarks=benchmarks)

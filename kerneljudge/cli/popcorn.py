@@ -1,0 +1,82 @@
+"""`python eval.py MODE CASES`: the evaluator that popcorn's runner starts."""
+
+import contextlib
+import fcntl
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn, cast
+
+from kerneljudge.cli import process
+from kerneljudge.faults import Fault, MachineFault
+from kerneljudge.judge.evaluation import evaluate
+from kerneljudge.judge.job import MODES, Job, Mode
+from kerneljudge.judge.record import Failure, Result
+from kerneljudge.judge.settings import Settings
+from kerneljudge.problem.cases import read_cases
+from kerneljudge.problem.sources import folder_sources
+from kerneljudge.reports import json_record, popcorn
+from kerneljudge.reports.text import printable
+
+_USAGE = f"usage: POPCORN_FD=3 python eval.py {'|'.join(MODES)} CASES 3>&1"
+
+
+def main(folder: Path) -> NoReturn:
+    """Evaluates `folder`/submission.py against the problem in the same folder."""
+    descriptor = _result_descriptor()
+    if descriptor is None:
+        print(f"POPCORN_FD must name a descriptor open for writing\n{_USAGE}", file=sys.stderr)
+        process.leave(process.NO_DESCRIPTOR)
+    if len(sys.argv) != 3 or sys.argv[1] not in MODES:
+        print(_USAGE, file=sys.stderr)
+        process.leave(process.USAGE)
+    process.become_judge()
+    mode, folder = cast(Mode, sys.argv[1]), folder.resolve()
+    try:
+        result = evaluate(_job(mode, folder, Path(sys.argv[2])))
+    except Fault as fault:
+        result = Result(mode, folder.name, Failure.of(fault))
+
+    code = process.exit_code(result.failure)
+    if result.failure and code != process.CASE_FAILED:
+        print(printable(result.failure.message), file=sys.stderr, flush=True)
+    if record := os.environ.get("KERNELJUDGE_RECORD"):
+        try:
+            Path(record).write_text(json_record.render(result))
+        except OSError as error:
+            print(f"can't write KERNELJUDGE_RECORD: {error}", file=sys.stderr)
+    sys.stdout.flush()
+    with contextlib.suppress(BrokenPipeError), open(descriptor, "wb", closefd=False) as results:
+        results.write(popcorn.render(result))
+    process.leave(code)
+
+
+def _result_descriptor() -> int | None:
+    try:
+        descriptor = int(os.environ["POPCORN_FD"])
+        if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+            return None
+    except (KeyError, ValueError, OSError, OverflowError):
+        return None
+    if descriptor > 2:
+        os.set_inheritable(descriptor, False)
+    return descriptor
+
+
+def _job(mode: Mode, folder: Path, cases_file: Path) -> Job:
+    secret = os.environ.pop("POPCORN_SEED", "").strip()
+    if secret and not (secret.isascii() and secret.removeprefix("-").isdigit()):
+        raise MachineFault("bad-setting", "POPCORN_SEED must be a whole number")
+    cases = dict(enumerate(read_cases(cases_file)))
+    return Job(
+        mode=mode,
+        name=folder.name,
+        folder=folder,
+        files=folder_sources(folder, cases_file),
+        settings=Settings.from_environment(),
+        tests=cases if mode == "test" else {},
+        benchmarks={} if mode == "test" else cases,
+        secret=int(secret) if secret else None,
+        private=[cases_file],
+        under_ncu=mode == "profile" and os.environ.get("POPCORN_NCU", "").strip() not in ("", "0"),
+    )

@@ -1,0 +1,156 @@
+"""CUDA: the judge's events, on either side of the time that the worker's context holds the GPU.
+
+    judge   hold | stage, flush, start, go | wait for done | witness, end, copy
+    worker                     wait for go | calls, done
+
+The flags are in host memory, so the judge's CPU can always end the judge's own wait.
+"""
+
+import time
+
+import torch
+from cuda.bindings import driver as cu
+
+from kerneljudge.devices import driver
+from kerneljudge.devices.base import Device, Placement, Window
+from kerneljudge.devices.cuda_capture import WITNESSES, Capture, WorkerMemory
+from kerneljudge.devices.cuda_copier import (
+    VECTOR_BYTES,
+    Copier,
+    Leg,
+    Table,
+    between,
+    split,
+    stolen_ns,
+)
+from kerneljudge.faults import ProblemFault, SubmissionFault
+from kerneljudge.wire.inputs import Packed
+from kerneljudge.wire.messages import DONE_FLAG, FLAGS_BYTES, GO_FLAG, Gate
+from kerneljudge.wire.outputs import HOST, Outputs
+
+_HALF_SLICE_NS = 1.05e6
+_SHORTEST_THEFT_NS = 100e3  # a third of the two context switches that a theft costs
+_MEMORY_SHARE = 0.25
+_DRAIN_PATIENCE_S = 30.0
+
+
+class CudaDevice(Device):
+    has_queue = True
+    target_window_ns = 1e6
+    slack_share = 0.04
+
+    def __init__(self, device: torch.device) -> None:
+        torch.cuda.set_device(device)
+        self._copier = Copier(device)
+        super().__init__(device)
+        self.cache_bytes = self._copier.cache_bytes
+        self.bytes_per_ns = 2 * self._copier.bytes_per_ns  # a copy both reads and writes
+        self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
+        self._hold = torch.zeros(1, dtype=torch.int32, device="cpu").pin_memory()
+        self._arena = driver.Arena(device.index)
+        self._memory = WorkerMemory(self._arena)
+        self._tick = 0
+        self._legs: list[Leg] = []
+        self._staging: Table | None = None
+        self._capture: Capture | None = None
+        self._started = self._ended = self._last = self._copier.now()
+
+    def place(self, packed: list[Packed]) -> Placement:
+        placement = super().place(packed)
+        if any(source % VECTOR_BYTES for source, _, _ in placement.arena_copies):
+            raise ProblemFault("bad-input", "an input's storage is not aligned to 16 bytes")
+        if placement.arena_end > self._arena.size:
+            placement.arena_growth, descriptor = self._arena.grow_to(placement.arena_end)
+            placement.descriptors.append(descriptor)
+        self._show_host_inputs(placement)  # the host needs them to queue its calls
+        return placement
+
+    def start(self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None) -> None:
+        copier = self._copier
+        rows = split(placement.arena_copies)
+        rows[:, 1] += self._arena.base
+        self._staging = Table(rows, self.device)
+        self._capture = expected and Capture(expected, self._memory, self.device)
+        self._tick = tick
+        torch.cuda.synchronize(self.device)
+        try:
+            if gate != "open":
+                # Queue the whole round first, so that no pause of ours lets the worker in.
+                driver.wait_for(copier.stream, self._hold.data_ptr(), tick)
+            copier.take_gpu()
+            begin = copier.now()
+            self._legs = copier.timed_copy(self._staging, begin)
+            self._legs.append(copier.timed_flush(self._legs[-1].end if self._legs else begin))
+            self._started = self._last = self._legs[-1].end
+            driver.write(copier.stream, self._flags + GO_FLAG, tick)
+            if self._capture:
+                driver.wait_for(copier.stream, self._flags + DONE_FLAG, tick)
+                self._stop_clock_and_copy(self._capture)
+        finally:
+            self._hold[0] = tick
+
+    def calls_returned(self) -> None:
+        """The GPU hears of it through `done`."""
+
+    def finish(self, outputs: Outputs) -> Window:
+        self._drain()
+        on_host = [self._copy_from_host(span) for span in outputs.spans if span.memory == HOST]
+        capture = self._capture
+        if capture is None or capture.outputs is not outputs:
+            self._legs = self._legs[: self._legs_before_start()]
+            capture = self._capture = None  # frees the mistaken copy first
+            capture = Capture(outputs, self._memory, self.device)
+            torch.cuda.synchronize(self.device)
+            self._stop_clock_and_copy(capture)
+            self._drain()
+        self._capture = self._staging = None
+        from_host, from_gpu = iter(on_host), iter(capture.tensors())
+        tensors = [next(from_host if span.memory == HOST else from_gpu) for span in outputs.spans]
+        stolen = stolen_ns(self._legs, _SHORTEST_THEFT_NS)
+        return Window(between(self._started, self._ended), stolen, tensors)
+
+    def free_bytes(self) -> int:
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached + self._arena.size
+
+    def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
+        copier = self._copier
+        staged = (_HALF_SLICE_NS - copier.flush_ns) * copier.bytes_per_ns / max(1, input_bytes)
+        copied = _HALF_SLICE_NS * copier.bytes_per_ns / max(1, output_bytes)
+        held = self.free_bytes() * _MEMORY_SHARE / max(1, 2 * input_bytes + 3 * output_bytes)
+        return int(min(staged, copied, held))
+
+    def can_expect(self, outputs: Outputs) -> bool:
+        """The GPU can't stop the host from writing."""
+        return all(span.memory != HOST for span in outputs.spans)
+
+    def trim(self) -> None:
+        self._memory.keep_only(set())
+        torch.cuda.empty_cache()
+
+    def close(self) -> None:
+        self.host.set_flag(DONE_FLAG, self._tick)
+        cu.cuStreamSynchronize(self._copier.stream)
+        self._memory.keep_only(set())
+        self._arena.close()
+        cu.cuMemHostUnregister(self.host.address)
+        super().close()
+
+    def _legs_before_start(self) -> int:
+        return 1 + next(at for at, leg in enumerate(self._legs) if leg.end is self._started)
+
+    def _stop_clock_and_copy(self, capture: Capture) -> None:
+        copier = self._copier
+        copier.copy(capture.witnesses, 0, WITNESSES)  # runs only once the worker has left the GPU
+        self._ended = copier.now()
+        self._legs += copier.timed_copy(capture.table, self._ended)
+        copier.copy(capture.witnesses, WITNESSES)
+        self._last = copier.now()
+
+    def _drain(self) -> None:
+        """The worker says that it has finished; whether it wrote `done` is not relied on."""
+        deadline = time.monotonic() + _DRAIN_PATIENCE_S
+        while not self._last.query():
+            self.host.set_flag(DONE_FLAG, self._tick)
+            if time.monotonic() > deadline:
+                raise SubmissionFault("tampering", "the worker kept the GPU from the judge")

@@ -1,0 +1,133 @@
+"""Copies and flushes with kernels, and times them.
+
+A kernel holds the GPU against the worker's, as a copy engine would not. If one takes longer than
+it did before the submission was imported, the worker had the GPU in between.
+"""
+
+import ctypes
+import functools
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy
+import torch
+from cuda.bindings import driver as cu
+from numpy.typing import NDArray
+
+from kerneljudge.devices.driver import call
+from kerneljudge.devices.host_memory import aligned
+
+VECTOR_BYTES = 16
+Rows = NDArray[numpy.int64]  # each is a source address, a target address and a size
+
+_THREADS = 512
+_SWEEP_BLOCK_BYTES = 32 * _THREADS
+_ROW_BYTES = 32 << 10
+_LEG_ROWS = 8192  # short enough that an error in the expected time can't hide a context switch
+_CACHE_SWEEPS = 4  # replacement is not strictly by age
+_STEADY_MARGIN = 1.15
+
+
+@functools.cache
+def _kernels(device_index: int) -> tuple[Any, Any]:
+    source = resources.files(__package__).joinpath("kernels.ptx").read_bytes()
+    module = call(cu.cuModuleLoadData, source + b"\0")
+    copy, sweep = (call(cu.cuModuleGetFunction, module, name) for name in (b"copy_rows", b"sweep"))
+    return copy, sweep
+
+
+def split(copies: list[tuple[int, int, int]]) -> Rows:
+    """Rows of one block's worth each."""
+    whole = numpy.array(copies, dtype=numpy.int64).reshape(-1, 3)
+    pieces = -(-whole[:, 2] // _ROW_BYTES)
+    rows = numpy.repeat(whole, pieces, axis=0)
+    first_piece = numpy.repeat(numpy.cumsum(pieces) - pieces, pieces)
+    skipped = (numpy.arange(len(rows)) - first_piece) * _ROW_BYTES
+    rows[:, :2] += skipped[:, None]
+    rows[:, 2] = numpy.minimum(rows[:, 2] - skipped, _ROW_BYTES)
+    return rows
+
+
+class Table:
+    """Rows on the GPU. Making one waits for the upload, so do it before queueing any wait."""
+
+    def __init__(self, rows: Rows, device: torch.device) -> None:
+        self.rows = rows
+        self.uploaded = torch.from_numpy(rows).to(device)
+
+
+@dataclass(frozen=True)
+class Leg:
+    begin: torch.cuda.Event
+    end: torch.cuda.Event
+    expected_ns: float
+
+    def excess_ns(self) -> float:
+        return between(self.begin, self.end) - self.expected_ns
+
+
+def between(begin: torch.cuda.Event, end: torch.cuda.Event) -> float:
+    return begin.elapsed_time(end) * 1e6
+
+
+def stolen_ns(legs: list[Leg], shortest_theft_ns: float) -> float:
+    return sum(
+        excess
+        for leg in legs
+        if (excess := leg.excess_ns()) > shortest_theft_ns + (_STEADY_MARGIN - 1) * leg.expected_ns
+    )
+
+
+class Copier:
+    def __init__(self, device: torch.device) -> None:
+        self.cache_bytes: int = torch.cuda.get_device_properties(device).L2_cache_size
+        size = aligned(max(_CACHE_SWEEPS * self.cache_bytes, 64 << 20), 2 * _ROW_BYTES)
+        self._zeros = torch.zeros(size, dtype=torch.uint8, device=device)
+        self._copy, self._sweep = _kernels(device.index)
+        self._stream = torch.cuda.Stream(device)
+        self.stream = cu.CUstream(self._stream.cuda_stream)
+        self.flush_ns, self.bytes_per_ns = 0.0, 1.0
+        self._measure_baselines(device)
+
+    def now(self) -> torch.cuda.Event:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(self._stream)
+        return event
+
+    def copy(self, table: Table, first: int = 0, count: int | None = None) -> None:
+        blocks = len(table.rows) - first if count is None else count
+        self._launch(self._copy, blocks, table.uploaded.data_ptr() + first * table.rows.strides[0])
+
+    def timed_copy(self, table: Table, begin: torch.cuda.Event) -> list[Leg]:
+        legs = []
+        for first in range(0, len(table.rows), _LEG_ROWS):
+            sizes = table.rows[first : first + _LEG_ROWS, 2]
+            self.copy(table, first, len(sizes))
+            legs.append(Leg(begin, self.now(), int(sizes.sum()) / self.bytes_per_ns))
+            begin = legs[-1].end
+        return legs
+
+    def timed_flush(self, begin: torch.cuda.Event) -> Leg:
+        self._launch(self._sweep, len(self._zeros) // _SWEEP_BLOCK_BYTES, self._zeros.data_ptr())
+        return Leg(begin, self.now(), self.flush_ns)
+
+    def take_gpu(self) -> None:
+        """The smallest kernel: what follows it does not wait for a context switch."""
+        self._launch(self._sweep, 1, self._zeros.data_ptr())
+
+    def _launch(self, kernel: Any, blocks: int, pointer: int) -> None:
+        arguments = ((pointer,), (ctypes.c_void_p,))
+        call(cu.cuLaunchKernel, kernel, blocks, 1, 1, _THREADS, 1, 1, 0, self.stream, arguments, 0)
+
+    def _measure_baselines(self, device: torch.device) -> None:
+        half, base = min(len(self._zeros) // 2, _LEG_ROWS * _ROW_BYTES), self._zeros.data_ptr()
+        table = Table(split([(base, base + half, half)]), device)
+        torch.cuda.synchronize(device)
+        copies, flushes = [], []
+        for _ in range(12):
+            copies += self.timed_copy(table, self.now())
+            flushes.append(self.timed_flush(copies[-1].end))
+        self._stream.synchronize()
+        self.bytes_per_ns = half / min(between(leg.begin, leg.end) for leg in copies)
+        self.flush_ns = min(between(leg.begin, leg.end) for leg in flushes)

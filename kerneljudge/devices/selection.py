@@ -1,0 +1,52 @@
+"""Opens the device on which a problem puts its tensors, or says why it can't be used."""
+
+import os
+from collections.abc import Callable, Iterable
+
+import torch
+
+from kerneljudge.devices.base import Device
+from kerneljudge.devices.cpu import CpuDevice, Stoppable
+from kerneljudge.faults import MachineFault
+
+SHARING_ADVICE = (
+    "kerneljudge times the submission from a second process, so the GPU must take turns between "
+    "two contexts and let them share memory. It needs compute mode Default (nvidia-smi -c "
+    "DEFAULT), no MPS, no other tenant, a driver for CUDA 12.5 or later, and working CUDA IPC."
+)
+
+
+def several_gpus() -> MachineFault:
+    return MachineFault(
+        "unsupported", "problems that use several GPUs in one case are not supported"
+    )
+
+
+def device_of(storages: Iterable[torch.UntypedStorage]) -> torch.device:
+    others = {storage.device for storage in storages} - {torch.device("cpu")}
+    if len(others) > 1:
+        raise several_gpus()
+    device = others.pop() if others else torch.device("cpu")
+    if device.type == "cuda" and torch.version.hip:
+        raise MachineFault("unsupported", "ROCm is not supported: only NVIDIA GPUs and the CPU are")
+    if device.type not in ("cpu", "cuda"):
+        raise MachineFault(
+            "unsupported", f"{device.type} is not supported: only CUDA and the CPU are"
+        )
+    return device
+
+
+def open_device(device: torch.device, worker: Callable[[], Stoppable]) -> Device:
+    if device.type == "cpu":
+        return CpuDevice(worker())
+    try:
+        from kerneljudge.devices.cuda import CudaDevice
+    except ImportError as error:
+        raise MachineFault("device", f"{error}: run `pip install cuda-bindings`") from None
+    return CudaDevice(device)
+
+
+def processor_name() -> str:
+    with open("/proc/cpuinfo") as lines:
+        names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        return next(names, os.uname().machine)

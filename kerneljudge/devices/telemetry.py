@@ -1,0 +1,58 @@
+"""Clocks, throttling and other users of the GPU, read through NVML where that is installed."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_THROTTLE_BITS = {
+    0x04: "power cap",
+    0x08: "hardware slowdown",
+    0x20: "thermal (software)",
+    0x40: "thermal (hardware)",
+    0x80: "power brake",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    sm_mhz: int
+    memory_mhz: int
+    throttles: list[str]
+
+
+class Telemetry:
+    """Every answer is None on a CPU, or where NVML is missing or refuses."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._nvml: Any = None
+        self.driver_version: str | None = None
+        if device.type != "cuda":
+            return
+        with contextlib.suppress(Exception):
+            import pynvml
+
+            pynvml.nvmlInit()
+            uuid = torch.cuda.get_device_properties(device).uuid
+            self._gpu = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
+            self.driver_version = pynvml.nvmlSystemGetDriverVersion()
+            self._nvml = pynvml
+
+    def read(self) -> Reading | None:
+        if nvml := self._nvml:
+            with contextlib.suppress(nvml.NVMLError):
+                reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._gpu)
+                return Reading(
+                    nvml.nvmlDeviceGetClockInfo(self._gpu, nvml.NVML_CLOCK_SM),
+                    nvml.nvmlDeviceGetClockInfo(self._gpu, nvml.NVML_CLOCK_MEM),
+                    [name for bit, name in _THROTTLE_BITS.items() if reasons & bit],
+                )
+        return None
+
+    def other_processes(self) -> int | None:
+        """Those with a context on this GPU, besides the judge and its worker."""
+        if nvml := self._nvml:
+            with contextlib.suppress(nvml.NVMLError):
+                return max(0, len(nvml.nvmlDeviceGetComputeRunningProcesses(self._gpu)) - 2)
+        return None

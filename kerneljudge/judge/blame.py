@@ -1,0 +1,95 @@
+"""When a check fails or raises, finds out whether the problem or the submission is at fault."""
+
+from typing import Any
+
+import torch
+
+from kerneljudge.faults import Fault, ProblemFault, SubmissionFault
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.comparison import MISMATCH_PREFIX, compare
+from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.problem.seeds import Draw
+from kerneljudge.wire.inputs import pack
+
+# For describing a mismatch only: the problem's own tolerance is not known.
+_TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
+_DEFAULT_TOLERANCE = 1e-3
+
+
+class JudgeDisabled(SubmissionFault):
+    """The judge's GPU context is lost, so no further case can run."""
+
+
+def vouch(problem: Problem, case: Case, draw: Draw) -> Any:
+    """The reference's own answer, if there is one; a ProblemFault if that answer is unsound."""
+    data = problem.generate(case, draw)
+    if not problem.has_answers:
+        return None
+    nan_is_news = not problem.allows_nan and not _has_nan(data)
+    answer = problem.answer(data)
+    if nan_is_news and _has_nan(answer):
+        raise ProblemFault(
+            "broken-problem",
+            "ref_kernel gives NaN for an input that has none. "
+            "If that is meant, set ALLOW_NAN = True in reference.py.",
+        )
+    good, message = problem.check(problem.generate(case, draw), answer)
+    if not good:
+        raise ProblemFault("broken-problem", f"the checker rejects ref_kernel's answer: {message}")
+    return answer
+
+
+def examine_mismatch(problem: Problem, case: Case, draw: Draw, output: Any, message: str) -> str:
+    """Where the output differs from the reference's, unless `message` already says so."""
+    try:
+        answer = vouch(problem, case, draw)
+    except ProblemRaised:
+        return ""  # the checker did its work without it, so its verdict stands
+    if answer is None or message.startswith(MISMATCH_PREFIX):
+        return ""
+    try:
+        dtypes = (tensor.dtype for tensor in pack(answer).tensors)
+        tolerance = max((_TOLERANCE.get(dtype, _DEFAULT_TOLERANCE) for dtype in dtypes), default=0)
+        lines = compare(output, answer, rtol=tolerance, atol=tolerance, max_print=3).mismatches
+    except (RuntimeError, TypeError):
+        return ""
+    heading = f"Against ref_kernel, with rtol = atol = {tolerance:g}:"
+    return "\n".join([heading, *lines]) if lines else ""
+
+
+def for_exception(problem: Problem, case: Case, draw: Draw, raised: ProblemRaised) -> Fault:
+    message = f"the checker raised on this output:\n{raised.text}"
+    try:
+        problem.settle()
+    except ProblemRaised:
+        return JudgeDisabled("bad-output", message)  # indices out of range, for instance
+    try:
+        if problem.has_answers:
+            vouch(problem, case, draw)
+        elif _raises_whatever_the_output(problem, case, draw, raised):
+            return raised.as_fault("check_implementation")
+    except ProblemRaised as own:
+        return own.as_fault("checking the reference's own answer")
+    return SubmissionFault("bad-output", message)
+
+
+def _raises_whatever_the_output(
+    problem: Problem, case: Case, draw: Draw, raised: ProblemRaised
+) -> bool:
+    tensor = torch.zeros(1)
+    for stand_in in (object(), tensor, (tensor, tensor), [tensor]):
+        try:
+            problem.check(problem.generate(case, draw), stand_in)
+        except ProblemRaised as again:
+            if again.summary == raised.summary:
+                continue
+        return False
+    return True
+
+
+def _has_nan(value: Any) -> bool:
+    return any(
+        bool(tensor.isnan().any())
+        for tensor in pack(value).tensors
+        if tensor.is_complex() or (tensor.is_floating_point() and tensor.itemsize > 1)
+    )

@@ -1,0 +1,134 @@
+"""Evaluates a job. This module imports no torch, so that the worker can start beside the judge."""
+
+import contextlib
+import hashlib
+import platform
+import sys
+import traceback
+from typing import TYPE_CHECKING
+
+import kerneljudge
+from kerneljudge.faults import Fault, Owner
+from kerneljudge.judge.job import SUBMISSION, Job
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.progress import Listener, Progress
+from kerneljudge.judge.record import Failure, Notice, Result
+from kerneljudge.judge.statistics import rank_score
+from kerneljudge.worker import linux
+from kerneljudge.worker.policy import describe_gaps, make_policy, missing_promises
+from kerneljudge.worker.pool import WorkerPool
+
+if TYPE_CHECKING:
+    from kerneljudge.judge.seat import Seat
+
+
+def evaluate(job: Job, listener: Listener | None = None) -> Result:
+    return Evaluation(job).run(listener)
+
+
+class Evaluation:
+    """Making one starts its worker, which leaves the GPU alone until `run`. Always call `run`."""
+
+    def __init__(self, job: Job) -> None:
+        linux.set_dumpable(False)
+        self._job = job
+        self._pool = WorkerPool()
+        self._seat: Seat | None = None
+        self._policy = make_policy(
+            job.files,
+            private=[job.folder, *job.private],
+            readable=job.settings.readable,
+            cache_root=job.settings.cache,
+            memory_bytes=job.settings.memory_bytes,
+            under_ncu=job.under_ncu,
+        )
+        self._pool.prestart(self._policy, 1)
+
+    def run(self, listener: Listener | None = None) -> Result:
+        """Never raises: whatever goes wrong, Ctrl-C included, ends as a result with an owner."""
+        ledger, progress = Ledger(), Progress(listener)
+        try:
+            with contextlib.ExitStack() as cleanup:
+                cleanup.callback(self._pool.close)
+                self._pool.wake_next()
+                self._judge(cleanup, ledger, progress)
+        except Fault as fault:
+            progress.fatal = Failure.of(fault)
+        except KeyboardInterrupt:
+            progress.fatal = Failure(Owner.MACHINE, "interrupted", "the run was interrupted")
+        except Exception:
+            message = f"kerneljudge itself failed:\n{traceback.format_exc()}"
+            progress.fatal = Failure(Owner.MACHINE, "internal-error", message)
+        return self._result(ledger, progress)
+
+    def _judge(self, cleanup: contextlib.ExitStack, ledger: Ledger, progress: Progress) -> None:
+        job = self._job
+        with ledger.charge("startup"):
+            from kerneljudge.judge.seat import Seat
+            from kerneljudge.judge.stages import Stages
+            from kerneljudge.problem.reference import load_problem
+
+            seat = self._seat = Seat(self._pool, self._policy, job.settings, ledger)
+            cleanup.callback(seat.vacate)
+            problem = cleanup.enter_context(
+                load_problem(job.folder, job.files, job.settings.timeout_s)
+            )
+        Stages(job, problem, seat, ledger, progress).run()
+
+    def _result(self, ledger: Ledger, progress: Progress) -> Result:
+        job, seat = self._job, self._seat
+        protections = seat.protections if seat else []
+        missing = missing_promises(protections) if protections else []
+        warnings = []
+        if missing:
+            warnings.append(Notice("weak-sandbox", describe_gaps(missing, job.under_ncu)))
+        if job.replay:
+            warnings.append(
+                Notice("replayed", "the seeds are recorded ones, so don't rank this run")
+            )
+        if "files" in missing and (edited := self._edited_files()):
+            message = f"the problem's files changed during the run: {', '.join(edited)}"
+            progress.fatal = Failure(Owner.SUBMISSION, "tampering", message)
+
+        benchmarks = progress.results("benchmark", job.benchmarks)
+        times = [case.timing.mean_ns for case in benchmarks if case.timing]
+        ranked = job.ranking_by if times and not progress.failure else None
+        return Result(
+            mode=job.mode,
+            problem=job.name,
+            failure=progress.failure,
+            tests=progress.results("test", job.tests),
+            benchmarks=benchmarks,
+            score_ns=rank_score(times, ranked) if ranked else None,
+            ranking_by=job.ranking_by,
+            secret_seed=job.secret,
+            device=seat.device_info() if seat else None,
+            protections=protections,
+            hashes={name: hashlib.sha256(text).hexdigest() for name, text in job.files.items()},
+            versions=_versions(),
+            seconds=ledger.totals(),
+            warnings=warnings,
+        )
+
+    def _edited_files(self) -> list[str]:
+        def is_intact(name: str, content: bytes) -> bool:
+            try:
+                return (self._job.folder / name).read_bytes() == content
+            except OSError:
+                return False
+
+        files = self._job.files.items()
+        return [name for name, text in files if name != SUBMISSION and not is_intact(name, text)]
+
+
+def _versions() -> dict[str, str]:
+    versions = {
+        "kerneljudge": kerneljudge.__version__,
+        "python": platform.python_version(),
+        "linux": platform.release(),
+    }
+    if torch := sys.modules.get("torch"):
+        versions["torch"] = str(torch.__version__)
+        if torch.version.cuda:
+            versions["cuda"] = torch.version.cuda
+    return versions

@@ -1,0 +1,24 @@
+"""Where the wall time went."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+_ACCOUNTS = ("startup", "compile", "generate", "kernel", "check")
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(_ACCOUNTS, 0.0)
+        self._opened = time.monotonic()
+
+    @contextlib.contextmanager
+    def charge(self, account: str) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[account] += time.monotonic() - began
+
+    def totals(self) -> dict[str, float]:
+        return {**self.seconds, "total": time.monotonic() - self._opened}

@@ -1,0 +1,111 @@
+"""Warm-up rounds that choose how a submission is timed. Every choice only ever moves one way."""
+
+from dataclasses import dataclass, replace
+
+from kerneljudge.judge.calibration import HandOver
+from kerneljudge.judge.sampling import Sampler
+from kerneljudge.judge.session import Round
+from kerneljudge.judge.statistics import TRUSTED_ROUNDS, calls_for
+from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.wire.messages import Gate
+
+_ROUNDS_TO_AFFORD = 2 * TRUSTED_ROUNDS
+_SHORT_WINDOW_SHARE = 0.7
+_SHRINK = 4
+_LIVE_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: int
+    gate: Gate
+    copy_outputs: bool
+
+
+class Planner:
+    def __init__(self, sampler: Sampler, hand_over: HandOver, first: Round) -> None:
+        self._sampler, self._hand_over = sampler, hand_over
+        self._device = device = sampler.trial.session.device
+        self.plan = Plan(1, "gated" if device.has_queue else "live", first.outputs.copied)
+        self._why_live = "" if device.has_queue else "a CPU runs each call as it is made"
+        self._why_solo = "one call fills the window"
+        self._ceiling = device.calls_that_fit(first.input_bytes, first.outputs.size)
+        if self._ceiling < 2:
+            self._why_solo = "the tensors are too large to batch"
+        if self._ceiling < 1 and device.has_queue:
+            self._go_live("the tensors take over half a time slice to copy")
+
+    @property
+    def reason(self) -> str:
+        reasons = (self._why_solo if self.plan.calls == 1 else "", self._why_live)
+        return "; ".join(filter(None, reasons)) or "the calls can be queued in advance"
+
+    def settle(self) -> None:
+        call_ns = self.rehearse()
+        while self.grow(call_ns):
+            call_ns = self.rehearse()
+
+    def grow(self, call_ns: float) -> bool:
+        """Enlarges the batch if calls of this length leave the window short."""
+        target = self._device.target_window_ns
+        if call_ns * self.plan.calls >= _SHORT_WINDOW_SHARE * target:
+            return False
+        affordable = self._sampler.affordable_calls() // _ROUNDS_TO_AFFORD
+        calls = calls_for(call_ns, target, min(self._ceiling, affordable))
+        if calls < 2 * self.plan.calls:
+            if affordable < 2 <= self._ceiling:
+                self._why_solo = "the budget allows no batch"
+            return False
+        # The first batch grows the allocator while nothing is gated. Copying each output at once
+        # lets all be checked, even if the next call overwrites it.
+        if self._sampler.play(calls, "live", copy_outputs=True).outputs.overlapping:
+            self._ceiling, calls = 1, 1
+            self._why_solo = "successive calls return the same memory"
+        self.plan = replace(self.plan, calls=calls)
+        return True
+
+    def rehearse(self) -> float:
+        """Plays the plan until a round goes as timed rounds will, and returns its time per call."""
+        while self.plan.gate == "gated":
+            if played := self._rehearse_gated():
+                return self._hand_over.sample_ns(played)
+        for attempt in range(_LIVE_ATTEMPTS + 1):
+            if attempt == _LIVE_ATTEMPTS:  # the outputs keep moving, and their copies won't
+                self.plan = replace(self.plan, copy_outputs=True)
+            played = self.play()
+            if played.on_time or self.plan.copy_outputs or not self._sampler.affordable_calls():
+                break
+        if not played.on_time and self._sampler.affordable_calls():
+            played = self.play()
+        return self._hand_over.sample_ns(played)
+
+    def play(self, calls: int | None = None) -> Round:
+        plan = self.plan
+        return self._sampler.play(calls or plan.calls, plan.gate, copy_outputs=plan.copy_outputs)
+
+    def _rehearse_gated(self) -> Round | None:
+        """None if the plan had to change. One miss may be a late module load."""
+        wrong: list[WrongAnswer] = []
+        for _ in range(2):
+            try:
+                played = self.play()
+            except WrongAnswer as error:
+                wrong.append(error)
+                continue
+            if wrong:
+                raise wrong[0]  # the gate is not the cause: it is wrong now and then
+            if played.queued:
+                return played
+        if wrong:
+            self._go_live("it is wrong when queued early, as with a stream that waits for nothing")
+        elif self.plan.calls > 1:
+            self._ceiling = max(1, self.plan.calls // _SHRINK)
+            self._why_solo = "it blocks when several calls are queued"
+            self.plan = replace(self.plan, calls=self._ceiling)
+        else:
+            self._go_live("it waits for the GPU, or is slow to queue its work")
+        return None
+
+    def _go_live(self, why: str) -> None:
+        self._why_live = why
+        self.plan = replace(self.plan, gate="live")

@@ -1,0 +1,39 @@
+"""Profiles one warmed call, and reads the worker's findings as the untrusted text they are."""
+
+import base64
+import math
+import zlib
+
+from kerneljudge.judge.record import KernelTime, Profile
+from kerneljudge.judge.trial import Trial
+from kerneljudge.problem.seeds import Draw
+from kerneljudge.wire.channel import Reply, malformed
+
+_MAX_TRACE_BYTES = 64 << 20
+
+
+def profile(trial: Trial, warm_up: Draw, draw: Draw, *, under_ncu: bool) -> Profile:
+    trial.play([warm_up], "open")
+    findings = trial.play([draw], "open", profiler="ncu" if under_ncu else "torch").findings
+    return Profile(findings.text("table"), _kernels(findings), _trace(findings))
+
+
+def _kernels(findings: Reply) -> list[KernelTime]:
+    rows = findings.fields.get("kernels", [])
+    kernels = []
+    for row in rows if isinstance(rows, list) else [None]:
+        match row:
+            case [str(name), int(launches), float(total)] if math.isfinite(total) and launches > 0:
+                kernels.append(KernelTime(name.encode(errors="replace").decode(), launches, total))
+            case _:
+                raise malformed("its profile is not a list of kernels")
+    return kernels
+
+
+def _trace(findings: Reply) -> bytes:
+    inflater = zlib.decompressobj()
+    try:
+        trace = inflater.decompress(base64.b64decode(findings.text("trace")), _MAX_TRACE_BYTES)
+    except (ValueError, zlib.error):
+        raise malformed("its trace does not unpack") from None
+    return trace if inflater.eof else b""

@@ -1,0 +1,135 @@
+"""The result record, from which every report is drawn. docs/results.md defines each field."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kerneljudge.faults import Fault, Owner
+
+RECORD_VERSION = 1
+Status = Literal["pass", "fail", "skipped"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    owner: Owner
+    reason: str
+    message: str
+    detail: str = ""
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Failure":
+        return cls(fault.owner, fault.reason, fault.message, fault.detail)
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Clocks:
+    sm_mhz_min: int
+    sm_mhz_max: int
+    memory_mhz: int
+    throttle_reasons: list[str]
+    other_processes: int | None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Times are per call. `mean_ns` is the score."""
+
+    mean_ns: float
+    std_ns: float
+    err_ns: float
+    best_ns: float
+    worst_ns: float
+    method: str
+    method_reason: str
+    host_time_counted: bool
+    stop_reason: str
+    calls_per_round: int
+    batched_ns: float | None
+    solo_ns: float
+    slack_ns: float
+    hand_over_ns: float
+    outputs_copied: bool
+    interrupted_rounds: int
+    late_rounds: int
+    samples_ns: list[float]
+    solo_samples_ns: list[float]
+    clocks: Clocks | None
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    name: str
+    launches: int
+    total_ns: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    table: str
+    kernels: list[KernelTime]
+    trace: bytes = field(default=b"", repr=False)  # saved beside the record, not in it
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    index: int
+    spec: str
+    status: Status
+    message: str = ""
+    failure: Failure | None = None
+    timing: Timing | None = None
+    profile: Profile | None = None
+    seeds: list[int] = field(default_factory=list)
+    failed_seed: int | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if (self.status == "fail") != (self.failure is not None):
+            raise ValueError("a case has a failure if, and only if, it failed")
+        if self.timing and self.status != "pass":
+            raise ValueError("only a case that passed has a time")
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    kind: str
+    name: str
+    driver: str | None
+    hand_over_ns: float | None
+    hand_over_std_ns: float | None
+    peak_judge_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Result:
+    mode: str
+    problem: str
+    failure: Failure | None  # the one that ended the run, or else the first
+    tests: list[CaseResult] = field(default_factory=list)
+    benchmarks: list[CaseResult] = field(default_factory=list)
+    score_ns: float | None = None
+    ranking_by: str | None = None
+    secret_seed: int | None = None
+    device: DeviceInfo | None = None
+    protections: list[str] = field(default_factory=list)
+    hashes: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        statuses = {case.status for case in (*self.tests, *self.benchmarks)}
+        if self.failure is None and statuses != {"pass"}:
+            raise ValueError("a run passes only if it had cases and all of them passed")
+        if self.failure and self.score_ns is not None:
+            raise ValueError("only a run that passed has a score")
+
+    @property
+    def verdict(self) -> str:
+        return "fail" if self.failure else "pass"

@@ -1,0 +1,128 @@
+"""Keeps a worker in place with the submission loaded, and replaces it after a fault."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import torch
+
+from kerneljudge.devices.selection import SHARING_ADVICE, processor_name
+from kerneljudge.devices.telemetry import Telemetry
+from kerneljudge.faults import MachineFault, SubmissionFault
+from kerneljudge.judge import calibration
+from kerneljudge.judge.calibration import HandOver
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.record import DeviceInfo
+from kerneljudge.judge.session import Session
+from kerneljudge.judge.settings import Settings
+from kerneljudge.worker.policy import Policy, describe_gaps, missing_promises, without_gpu
+from kerneljudge.worker.pool import StageLimit, WorkerPool
+
+_MAX_SPARES = 3
+_CORES_PER_SPARE = 4
+
+
+class ImportFault(SubmissionFault):
+    """No case can run."""
+
+
+class Seat:
+    def __init__(
+        self, pool: WorkerPool, policy: Policy, settings: Settings, ledger: Ledger
+    ) -> None:
+        self.protections: list[str] = []
+        self.hand_over: HandOver | None = None
+        self.telemetry = Telemetry(torch.device("cpu"))
+        self._pool, self._policy, self._settings, self._ledger = pool, policy, settings, ledger
+        self._session: Session | None = None
+        self._device: torch.device | None = None
+        self._stage = StageLimit(None)
+        self.timed = False
+
+    def session(self, device: torch.device) -> Session:
+        if self._session and device != self._device:
+            self.vacate()
+        if self._session is None:
+            with self._ledger.charge("startup"), _machine_errors(device):
+                session = self._open(device)
+            with self._ledger.charge("compile"):
+                try:
+                    session.worker.stage = self._stage
+                    session.worker.load(self._settings.timeout_s)
+                except SubmissionFault as fault:
+                    raise ImportFault("import-error", fault.message) from None
+        assert self._session
+        return self._session
+
+    def limit_stage(self, seconds: float | None) -> None:
+        self._stage = StageLimit(seconds)
+        if self._session:
+            self._session.worker.stage = self._stage
+
+    def stage_is_over(self) -> bool:
+        return self._stage.is_over()
+
+    def next_case(self) -> None:
+        if self._session:
+            self._session.trim()
+
+    def vacate(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.close()
+
+    def replace(self, cases_left: int) -> None:
+        """One fault tends to bring more, so several successors start at once."""
+        spares = min(cases_left, _MAX_SPARES, 1 + (os.cpu_count() or 1) // _CORES_PER_SPARE)
+        self._pool.prestart(self._policy, spares)
+        self.vacate()
+
+    def device_info(self) -> DeviceInfo | None:
+        device, hand_over = self._device, self.hand_over
+        if device is None:
+            return None
+        on_gpu = device.type == "cuda"
+        return DeviceInfo(
+            kind=device.type,
+            name=torch.cuda.get_device_name(device) if on_gpu else processor_name(),
+            driver=self.telemetry.driver_version,
+            hand_over_ns=hand_over.light_ns if hand_over else None,
+            hand_over_std_ns=hand_over.spread_ns if hand_over else None,
+            peak_judge_bytes=torch.cuda.max_memory_reserved(device) if on_gpu else None,
+        )
+
+    def _open(self, device: torch.device) -> Session:
+        if device != self._device:
+            self._device, self.telemetry = device, Telemetry(device)
+        # Stopping a process does not stop its GPU, so a CPU problem's worker gets none.
+        worker = self._pool.take(
+            self._policy if device.type == "cuda" else without_gpu(self._policy)
+        )
+        try:
+            self.protections = worker.protections()
+            missing = missing_promises(self.protections)
+            if missing and self._settings.require_sandbox:
+                raise MachineFault("no-sandbox", describe_gaps(missing, self._policy.under_ncu))
+            session = self._session = Session(worker, device)
+        except BaseException:
+            worker.close()
+            raise
+        session.attach()
+        if self.timed:
+            self.hand_over = calibration.calibrate(session)
+        elif not self._policy.under_ncu:
+            calibration.check_sharing(session)
+        session.trim()
+        return session
+
+
+@contextlib.contextmanager
+def _machine_errors(device: torch.device) -> Iterator[None]:
+    """Nothing of the submission's has run yet."""
+    try:
+        yield
+    except (MachineFault, SubmissionFault, RuntimeError, OSError) as error:
+        reason = error.reason if isinstance(error, MachineFault) else "sharing"
+        if device.type == "cuda" and reason in ("sharing", "worker-start"):
+            raise MachineFault(reason, f"{error}\n{SHARING_ADVICE}") from None
+        raise MachineFault(reason, str(error)) from None

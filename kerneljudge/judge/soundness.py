@@ -1,0 +1,73 @@
+"""Looks for ways in which a case would let a submission skip its work."""
+
+from typing import Any
+
+import torch
+
+from kerneljudge.judge.record import Notice
+from kerneljudge.judge.session import Round
+from kerneljudge.judge.trial import Trial
+from kerneljudge.problem.reference import ProblemRaised
+from kerneljudge.problem.seeds import Draw
+from kerneljudge.wire.inputs import Packed
+
+_SEED_ADVICE = "If large seeds flatten the input, set SEED_BITS in reference.py."
+
+
+def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) -> list[Notice]:
+    """`passed` is a solo round on `its_draw`, whose output the checker accepted."""
+    classes = trial.problem.record_classes
+    with trial.ledger.charge("generate"):
+        (data, packed), (other, other_packed) = trial.generate(its_draw), trial.generate(other_draw)
+    notices = []
+    with trial.ledger.charge("check"):
+        on_gpu = trial.session.device.has_queue
+        same_scalars = packed.skeleton == other_packed.skeleton
+        same_on_host = _same_values(packed, other_packed, "cpu")
+        if not same_scalars or (on_gpu and not same_on_host):
+            message = (
+                "the input's Python values or CPU tensors change with the seed, and the "
+                "submission sees them before the clock starts"
+            )
+            notices.append(Notice("early-values", message))
+
+        if same_scalars and same_on_host and _same_values(packed, other_packed, "cuda"):
+            message = "the input does not change with the seed, so a stored answer would pass"
+            notices.append(Notice("constant-input", message))
+        elif _accepts(trial, other, passed.values(classes)[0]):
+            message = f"the checker accepts another input's answer. {_SEED_ADVICE}"
+            notices.append(Notice("loose-checker", message))
+
+        copies = [_lookalike(output, packed) for output in passed.window.tensors]
+        complete = [copy for copy in copies if copy is not None]
+        if 0 < len(complete) == len(copies) and _accepts(
+            trial, data, passed.outputs.build(complete, classes)[0]
+        ):
+            message = f"the checker accepts a copy of the input. {_SEED_ADVICE}"
+            notices.append(Notice("loose-checker", message))
+    return notices
+
+
+def _same_values(first: Packed, second: Packed, device_type: str) -> bool:
+    def contents(packed: Packed) -> list[torch.Tensor]:
+        return [
+            torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+            for storage in packed.storages
+            if storage.device.type == device_type
+        ]
+
+    ours, theirs = contents(first), contents(second)
+    return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))
+
+
+def _lookalike(output: torch.Tensor, packed: Packed) -> torch.Tensor | None:
+    kind = output.shape, output.dtype, output.device
+    alike = (given for given in packed.tensors if (given.shape, given.dtype, given.device) == kind)
+    return next((given.detach().clone() for given in alike), None)
+
+
+def _accepts(trial: Trial, data: Any, output: Any) -> bool:
+    try:
+        return trial.problem.check(data, output)[0]
+    except ProblemRaised:
+        return False

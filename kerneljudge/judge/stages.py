@@ -1,0 +1,120 @@
+"""Runs a job's cases in order, and turns each outcome into a result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from kerneljudge.devices.selection import several_gpus
+from kerneljudge.faults import Fault, MachineFault, Owner
+from kerneljudge.judge import profiles
+from kerneljudge.judge.blame import JudgeDisabled
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.measuring import measure
+from kerneljudge.judge.progress import Progress
+from kerneljudge.judge.record import CaseResult, Failure
+from kerneljudge.judge.sampling import Sampler
+from kerneljudge.judge.seat import ImportFault, Seat
+from kerneljudge.judge.trial import Trial, WrongAnswer
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.reference import Problem
+from kerneljudge.problem.seeds import FreshSeeds, fresh_draw, public_draw, redact
+
+_MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and compiling
+
+
+class Stages:
+    """Records into `progress` as it goes."""
+
+    def __init__(
+        self, job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progress
+    ) -> None:
+        self._job, self._problem, self._seat = job, problem, seat
+        self._ledger, self._progress = ledger, progress
+        self._cases_left = len(job.tests) + len(job.benchmarks)
+        self._budget_s = job.settings.budget_s
+        if job.benchmark_timeout_s:
+            self._budget_s = min(self._budget_s, _MEASURING_SHARE * job.benchmark_timeout_s)
+
+    def run(self) -> None:
+        job = self._job
+        for case in (*job.tests.values(), *job.benchmarks.values()):
+            if case.args.get("world_size", 1) != 1:
+                raise several_gpus()
+            self._problem.validate(case)
+        self._seat.timed = job.mode in ("benchmark", "leaderboard")
+        if self._stage("test", job.tests, self._test, job.test_timeout_s):
+            action = self._profile if job.mode == "profile" else self._benchmark
+            self._stage("benchmark", job.benchmarks, action, job.benchmark_timeout_s)
+
+    def _stage(
+        self,
+        stage: str,
+        cases: Mapping[int, Case],
+        action: Callable[[Trial, FreshSeeds, CaseResult], CaseResult],
+        timeout_s: float | None,
+    ) -> bool:
+        passed = True
+        self._seat.limit_stage(timeout_s)
+        for index, case in cases.items():
+            self._progress.begin(stage, index, case)
+            trial = Trial(self._problem, case, self._seat, self._ledger)
+            seeds = FreshSeeds(self._problem.seed_bits, self._job.replay.get(case.spec, ()))
+            result, fault = CaseResult(index, case.spec, "pass", seeds=seeds.used), None
+            try:
+                self._seat.next_case()
+                result = action(trial, seeds, result)
+            except Fault as error:
+                fault = error.with_traceback(None)  # its frames hold the round's tensors
+            except (RuntimeError, OSError) as error:
+                fault = MachineFault("device", f"{type(error).__name__}: {error}")
+            self._cases_left -= 1
+            result = self._finish(result, trial, fault)
+            self._progress.record(stage, result)
+            if fault is None:
+                continue
+            passed = False
+            fatal = fault.owner != Owner.SUBMISSION or isinstance(
+                fault, ImportFault | JudgeDisabled
+            )
+            if fatal or self._seat.stage_is_over():
+                self._progress.fatal = result.failure
+                break
+            if self._job.mode == "leaderboard" and stage == "benchmark":
+                break
+            if not isinstance(fault, WrongAnswer):
+                self._seat.replace(self._cases_left)
+        return passed
+
+    def _test(self, trial: Trial, seeds: FreshSeeds, result: CaseResult) -> CaseResult:
+        draw = public_draw(trial.case, self._job.secret)
+        if draw.argument is not None:
+            seeds.used.append(draw.argument)
+        trial.play([draw])
+        return replace(result, message=trial.message)
+
+    def _benchmark(self, trial: Trial, seeds: FreshSeeds, result: CaseResult) -> CaseResult:
+        settings = self._job.settings
+        sampler = Sampler(trial, seeds, self._budget_s / self._cases_left, settings.timeout_s)
+        try:
+            timing, notices = measure(sampler, settings)
+        finally:
+            self._budget_s -= sampler.spent_s
+        return replace(result, timing=timing, warnings=notices)
+
+    def _profile(self, trial: Trial, seeds: FreshSeeds, result: CaseResult) -> CaseResult:
+        draws = fresh_draw(seeds.take()), fresh_draw(seeds.take())
+        return replace(
+            result, profile=profiles.profile(trial, *draws, under_ncu=self._job.under_ncu)
+        )
+
+    def _finish(self, result: CaseResult, trial: Trial, fault: Fault | None) -> CaseResult:
+        def clean(text: str) -> str:
+            secret = self._job.secret
+            public = secret is None and self._job.tests.get(result.index) is trial.case
+            return text if public or not text else redact(text, [*result.seeds, secret or 0])
+
+        if fault is None:
+            return replace(result, message=clean(result.message))
+        failure = Failure(fault.owner, fault.reason, clean(fault.message), clean(fault.detail))
+        seed = trial.failed_draw.argument if trial.failed_draw else None
+        return replace(result, status="fail", failure=failure, failed_seed=seed)

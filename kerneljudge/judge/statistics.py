@@ -1,0 +1,63 @@
+"""Pure functions of samples: summaries, the stop rule, batch sizes and scores."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+TRUSTED_ROUNDS = 10  # fewer can agree by luck
+FEWEST_ROUNDS = 2
+SHORTEST_RUN_S = 0.1
+MAX_CALLS = 256  # with a join after each, more would overfill the launch queue
+
+
+@dataclass(frozen=True)
+class Summary:
+    mean: float
+    std: float
+    err: float
+
+
+def summarise(samples: Sequence[float]) -> Summary:
+    if len(samples) < FEWEST_ROUNDS or not all(map(math.isfinite, samples)):
+        raise ValueError("a summary needs two or more finite samples")
+    mean = statistics.fmean(samples)
+    std = math.sqrt(math.fsum((sample - mean) ** 2 for sample in samples) / (len(samples) - 1))
+    return Summary(mean, std, std / math.sqrt(len(samples)))
+
+
+def robust_spread(samples: Sequence[float]) -> float:
+    """The standard deviation that a few spikes don't move."""
+    middle = statistics.median(samples)
+    return 1.4826 * statistics.median(abs(sample - middle) for sample in samples)
+
+
+def stop_reason(
+    samples: Sequence[float], seconds: float, *, target: float, max_rounds: int, in_budget: bool
+) -> str | None:
+    if len(samples) < FEWEST_ROUNDS:
+        return None
+    if len(samples) >= TRUSTED_ROUNDS and seconds >= SHORTEST_RUN_S:
+        summary = summarise(samples)
+        if summary.err < target * summary.mean:
+            return "precise"
+    if len(samples) >= max_rounds:
+        return "max-rounds"
+    return None if in_budget else "budget"
+
+
+def calls_for(call_ns: float, window_ns: float, ceiling: int) -> int:
+    """A power of two that fills one to two windows, so that runs rarely differ in it."""
+    wanted = window_ns / max(call_ns, 1.0)
+    return max(1, min(1 << max(0, math.ceil(math.log2(wanted))), ceiling, MAX_CALLS))
+
+
+def audited(batched_ns: float, solo_ns: float, slack_ns: float) -> float:
+    """Fusing or overlapping a batch can't lower a score by more than the slack."""
+    return max(batched_ns, solo_ns - slack_ns)
+
+
+def rank_score(times: Sequence[float], ranking_by: str) -> float:
+    if ranking_by == "last":
+        return times[-1]
+    return statistics.geometric_mean(times) if ranking_by == "geom" else statistics.fmean(times)

@@ -1,0 +1,115 @@
+"""One case: makes its inputs, plays rounds on them and checks every output."""
+
+import random
+from typing import Any
+
+import torch
+
+from kerneljudge.devices.selection import device_of
+from kerneljudge.faults import MachineFault, ProblemFault, SubmissionFault
+from kerneljudge.judge import blame
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.session import Round, Session
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.problem.seeds import Draw
+from kerneljudge.wire.inputs import Packed, pack
+from kerneljudge.wire.messages import Gate, Profiler, Style
+
+
+class WrongAnswer(SubmissionFault):
+    """The worker itself is still in order."""
+
+
+class Trial:
+    def __init__(self, problem: Problem, case: Case, seat: Seat, ledger: Ledger) -> None:
+        self.problem, self.case, self.seat, self.ledger = problem, case, seat, ledger
+        self.message = ""  # the checker's, for the last output that passed
+        self.failed_draw: Draw | None = None
+        self.session: Session
+        self._device: torch.device | None = None
+
+    def generate(self, draw: Draw) -> tuple[Any, Packed]:
+        try:
+            data = self.problem.generate(self.case, draw)
+        except ProblemRaised as raised:
+            self.failed_draw = draw
+            if raised.out_of_memory and self._device:
+                raise self._blame_for_memory(raised, draw) from None
+            raise raised.as_fault("generate_input") from None
+        try:
+            return data, pack(data)
+        except Exception as error:
+            raise ProblemFault(
+                "bad-input",
+                f"the input can't be sent to the submission: {error}. It may hold tensors and "
+                "whatever pickle takes; define its classes at the top level of a module.",
+            ) from None
+
+    def play(
+        self,
+        draws: list[Draw],
+        gate: Gate = "live",
+        *,
+        copy_outputs: bool = False,
+        profiler: Profiler | None = None,
+    ) -> Round:
+        """Returns only if every output is right."""
+        with self.ledger.charge("generate"):
+            calls = [(draw, *self.generate(draw)) for draw in draws]
+            random.SystemRandom().shuffle(calls)
+            try:
+                self.problem.settle()
+            except ProblemRaised as raised:
+                raise raised.as_fault("generate_input") from None
+        packed = [item for _, _, item in calls]
+        device = device_of(storage for item in packed for storage in item.storages)
+        first = self._device is None
+        if not first and device != self._device:
+            raise ProblemFault("bad-input", "generate_input moved one case to another device")
+        self._device, self.session = device, self.seat.session(device)
+
+        style = Style(gate, copy_outputs or not self.session.device.has_queue, None, profiler)
+        self.failed_draw = draws[0] if len(draws) == 1 else None
+        with self.ledger.charge("compile" if first else "kernel"):
+            try:
+                played = self.session.play(packed, style)
+            except (torch.OutOfMemoryError, MemoryError) as error:
+                if first:
+                    raise MachineFault("device", f"no memory to run this case: {error}") from None
+                raise _crowded_out() from None
+        del packed
+        with self.ledger.charge("check"):
+            for (draw, data, _), output in zip(
+                calls, played.values(self.problem.record_classes), strict=True
+            ):
+                self._check(draw, data, output)
+        self.failed_draw = None
+        return played
+
+    def _check(self, draw: Draw, data: Any, output: Any) -> None:
+        self.failed_draw = draw
+        try:
+            good, message = self.problem.check(data, output)
+        except ProblemRaised as raised:
+            if raised.out_of_memory:
+                raise self._blame_for_memory(raised, draw) from None
+            raise blame.for_exception(self.problem, self.case, draw, raised) from None
+        if not good:
+            detail = blame.examine_mismatch(self.problem, self.case, draw, output, message)
+            raise WrongAnswer("wrong-answer", message or "the checker rejected the output", detail)
+        self.message = message
+
+    def _blame_for_memory(self, raised: ProblemRaised, draw: Draw) -> Exception:
+        """If the problem fits once the worker is gone, the worker had taken the room."""
+        self.seat.vacate()
+        try:
+            blame.vouch(self.problem, self.case, draw)
+        except ProblemRaised:
+            return raised.as_fault("the problem's code")
+        return _crowded_out()
+
+
+def _crowded_out() -> SubmissionFault:
+    return SubmissionFault("out-of-memory", "the submission left too little memory to check it")

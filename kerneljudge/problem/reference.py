@@ -1,0 +1,190 @@
+"""Loads a problem's reference.py into the judge, and calls it."""
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from kerneljudge.faults import MachineFault, ProblemFault
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.helpers import set_seed
+from kerneljudge.problem.seeds import DEFAULT_SEED_BITS, Draw
+
+_SEED_BITS = range(8, 64)
+_POISON = 0x55
+_ALLOCATORS = {
+    *(torch.empty, torch.empty_like, torch.empty_strided, torch.empty_permuted),
+    *(torch.Tensor.new_empty, torch.Tensor.new_empty_strided),
+}
+_NO_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs", "without ATen_cuda")
+_GPU_REFUSED = ("busy or unavailable", "CUDA driver initialization failed", "driver on your system")
+_OWN_FRAMES = (str(Path(__file__).parent / "reference.py"), "<frozen ", importlib.__file__)
+
+
+class ProblemRaised(Exception):
+    """The problem's code raised. Whose fault that is depends on what it was given."""
+
+    def __init__(self, error: BaseException, folder: Path) -> None:
+        trace = traceback.TracebackException.from_exception(error)
+        trace.stack[:] = [at for at in trace.stack if not at.filename.startswith(_OWN_FRAMES)]
+        self.text = "".join(trace.format()).replace(f"{folder}/", "").rstrip()
+        self.summary = f"{type(error).__name__}: {error}"
+        self.out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        super().__init__(self.summary)
+
+    def as_fault(self, action: str) -> ProblemFault | MachineFault:
+        if any(sign in self.summary for sign in _NO_GPU):
+            return MachineFault("device", "this problem needs an NVIDIA GPU, and torch finds none")
+        if any(sign in self.summary for sign in _GPU_REFUSED):
+            return MachineFault("sharing", f"the GPU refused a context: {self.summary}")
+        if self.out_of_memory:
+            return MachineFault("device", f"{action} ran out of memory:\n{self.text}")
+        return ProblemFault("broken-problem", f"{action} failed:\n{self.text}")
+
+
+class _PoisonedAllocations(torch.overrides.TorchFunctionMode):
+    """An empty tensor in an input would show the worker the judge's old memory, answers and all."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func in _ALLOCATORS and result.layout == torch.strided and not result.is_meta:
+            result.untyped_storage().fill_(_POISON)
+        return result
+
+
+class Problem:
+    def __init__(self, module: ModuleType, folder: Path, timeout: float) -> None:
+        self._module, self._folder, self._timeout = module, folder, timeout
+        for name in ("generate_input", "check_implementation"):
+            if not callable(getattr(module, name, None)):
+                raise ProblemFault(
+                    "unsupported",
+                    f"reference.py defines no {name}. A problem needs generate_input(**case) and "
+                    "check_implementation(data, output), and its submissions custom_kernel(data).",
+                )
+        self._signature = inspect.signature(module.generate_input)
+        self.has_answers = callable(getattr(module, "ref_kernel", None))
+        self.allows_nan = bool(getattr(module, "ALLOW_NAN", False))
+        self.seed_bits = getattr(module, "SEED_BITS", DEFAULT_SEED_BITS)
+        if type(self.seed_bits) is not int or self.seed_bits not in _SEED_BITS:
+            raise ProblemFault("broken-problem", "SEED_BITS must be a whole number from 8 to 63")
+        self.record_classes = {
+            value.__name__: value
+            for value in vars(module).values()
+            if isinstance(value, type)
+            and (dataclasses.is_dataclass(value) or hasattr(value, "_fields"))
+        }
+
+    def validate(self, case: Case) -> None:
+        try:
+            self._signature.bind_partial(**case.args)  # names an unknown key before a missing one
+            self._signature.bind(**case.args)
+        except TypeError as error:
+            keys = ", ".join(self._signature.parameters)
+            raise ProblemFault(
+                "bad-cases", f"{case.origin}: generate_input {error}; its keys are {keys}"
+            ) from None
+
+    def generate(self, case: Case, draw: Draw) -> Any:
+        arguments = dict(case.args)
+        if draw.argument is not None and "seed" in (*arguments, *self._signature.parameters):
+            arguments["seed"] = draw.argument
+        set_seed(draw.shared)
+        with _guarded(self._folder, self._timeout), _PoisonedAllocations():
+            return self._module.generate_input(**arguments)
+
+    def check(self, data: Any, output: Any) -> tuple[bool, str]:
+        with _guarded(self._folder, self._timeout):
+            verdict = self._module.check_implementation(data, output)
+        match verdict:
+            case str(message):
+                return not message, message
+            case (good, message) if _is_truth(good):
+                return bool(good), "" if message is None else str(message)
+        raise ProblemFault(
+            "broken-problem",
+            f"check_implementation returned a {type(verdict).__name__}; "
+            "return (bool, message), or a string that is empty for a pass",
+        )
+
+    def answer(self, data: Any) -> Any:
+        with _guarded(self._folder, self._timeout):
+            return self._module.ref_kernel(data)
+
+    def settle(self) -> None:
+        """Raises what the problem's kernels have left on the GPU."""
+        if torch.cuda.is_initialized():
+            with _guarded(self._folder, self._timeout):
+                torch.cuda.synchronize()
+
+
+def _is_truth(value: Any) -> bool:
+    return isinstance(value, bool | int) or getattr(value, "ndim", None) == 0
+
+
+@contextlib.contextmanager
+def _guarded(folder: Path, timeout: float) -> Iterator[None]:
+    alarm = signal.getsignal(signal.SIGALRM) is _expire and _in_main_thread()
+    try:
+        if alarm:
+            signal.setitimer(signal.ITIMER_REAL, timeout)
+        yield
+    except (Exception, SystemExit) as error:
+        raise ProblemRaised(error, folder) from None
+    finally:
+        if alarm:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _expire(*_: object) -> None:
+    raise TimeoutError("it took longer than KERNELJUDGE_TIMEOUT")
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def load_problem(folder: Path, names: Iterable[str], timeout: float) -> Iterator[Problem]:
+    """Imports the problem from `folder`, which holds the files `names`, and forgets it after."""
+    with contextlib.ExitStack() as undo:
+        if _in_main_thread():
+            undo.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, _expire))
+        undo.enter_context(contextlib.chdir(folder))
+        undo.callback(_hide_modules({Path(name).parts[0].removesuffix(".py") for name in names}))
+        sys.modules["submission"] = None  # type: ignore[assignment]  # no import can reach it now
+        sys.path.insert(0, str(folder))
+        undo.callback(sys.path.remove, str(folder))
+        importlib.invalidate_caches()
+        try:
+            with _guarded(folder, timeout):
+                module = importlib.import_module("reference")
+        except ProblemRaised as raised:
+            raise raised.as_fault("importing reference.py") from None
+        yield Problem(module, folder, timeout)
+
+
+def _hide_modules(names: set[str]) -> Callable[[], None]:
+    """Every problem has a `reference`, a `task` and a `utils` of its own."""
+
+    def take() -> dict[str, ModuleType]:
+        found = [name for name in sys.modules if name.partition(".")[0] in ours]
+        return {name: sys.modules.pop(name) for name in found}
+
+    def restore() -> None:
+        take()
+        sys.modules.update(hidden)
+
+    ours = (names | {"submission"}) - sys.stdlib_module_names
+    hidden = take()
+    return restore

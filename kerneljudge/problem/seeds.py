@@ -1,0 +1,71 @@
+"""Seeds: the contest's secret for tests, and the judge's own entropy for timed calls."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kerneljudge.faults import ProblemFault
+from kerneljudge.problem.cases import Case
+
+DEFAULT_GLOBAL_SEED = 42
+DEFAULT_SEED_BITS = 31
+_SHORTEST_SECRET = 1000  # below this a seed is no secret, and hiding it would garble sizes
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The seeds of one input: the generator's `seed` argument, and the global generators'."""
+
+    argument: int | None
+    shared: int
+
+
+def combine(seed: int, secret: int) -> int:
+    """Cantor's pairing, as popcorn does it."""
+    return seed + (seed + secret) * (seed + secret + 1) // 2
+
+
+def public_draw(case: Case, secret: int | None) -> Draw:
+    seed = case.args.get("seed")
+    if not isinstance(seed, int):
+        return Draw(None, secret or DEFAULT_GLOBAL_SEED)
+    return Draw(seed if secret is None else combine(seed, secret), secret or DEFAULT_GLOBAL_SEED)
+
+
+def fresh_draw(seed: int) -> Draw:
+    # Hashed, or the global generators would repeat the values of the problem's own.
+    return Draw(seed, int.from_bytes(hashlib.sha256(b"%d" % seed).digest()[:4]))
+
+
+class FreshSeeds:
+    """Independent of each other and of the secret, and never the same one twice."""
+
+    def __init__(self, bits: int, replayed: Iterable[int] = ()) -> None:
+        self.used: list[int] = []
+        self._bits = bits
+        self._seen: set[int] = set()
+        self._replayed = iter(replayed)
+
+    @property
+    def remaining(self) -> int:
+        """Half of the range is left alone, so that the last seeds can't be worked out."""
+        return (1 << self._bits) // 2 - len(self.used)
+
+    def take(self) -> int:
+        if self.remaining <= 0:
+            raise ProblemFault(
+                "broken-problem", "the seeds ran out; raise SEED_BITS in reference.py"
+            )
+        seed = next(self._replayed, None)
+        while seed is None or seed in self._seen:
+            seed = secrets.randbits(self._bits)
+        self._seen.add(seed)
+        self.used.append(seed)
+        return seed
+
+
+def redact(text: str, seeds: Iterable[int]) -> str:
+    hidden = {str(abs(seed)) for seed in seeds if abs(seed) >= _SHORTEST_SECRET}
+    return re.sub(r"\d+", lambda digits: "<seed>" if digits[0] in hidden else digits[0], text)

@@ -1,0 +1,132 @@
+"""A result as popcorn's `key: value` lines.
+
+The runner reads them only after we exit, so they must fit in a pipe; and it lets a later line
+override an earlier one, so no text may start a line.
+"""
+
+import base64
+from dataclasses import dataclass
+from enum import IntEnum
+
+from kerneljudge.judge.record import CaseResult, Failure, Notice, Result, Timing
+from kerneljudge.reports.text import printable, shorten
+
+MAX_BYTES = 65000
+_MAX_TEXT_BYTES = 16000
+_READABLE_TEXT_BYTES = 200
+
+
+class Need(IntEnum):
+    """What is dropped first when the lines don't fit."""
+
+    EXTRA = 0
+    SHOWN = 1
+    SCORED = 2
+
+
+@dataclass(frozen=True)
+class _Line:
+    key: str
+    value: str
+    need: Need = Need.SCORED
+    is_text: bool = False
+    is_report: bool = False
+
+    def render(self, limit: int) -> str:
+        value = self.value
+        if self.is_report:
+            table = value.encode()[: limit * 3 // 4].decode(errors="ignore")
+            value = base64.b64encode(table.encode(), b"+*").decode()
+        elif self.is_text:
+            value = shorten(value, limit)
+        return f"{self.key}: {value}\n"
+
+
+def render(result: Result) -> bytes:
+    lines = _lines(result)
+    for need in Need:
+        kept = [line for line in lines if line.need >= need]
+        limit = _MAX_TEXT_BYTES
+        while True:
+            data = "".join(line.render(limit) for line in kept).encode()
+            if len(data) <= MAX_BYTES:
+                return data
+            if limit == 0 or (limit < _READABLE_TEXT_BYTES and need == Need.EXTRA):
+                break
+            limit = limit * 3 // 4
+    raise ValueError("too many cases for one popcorn result")
+
+
+def _text(key: str, text: str, need: Need = Need.SHOWN) -> _Line:
+    one_line = shorten(printable(text), _MAX_TEXT_BYTES).replace("\n", "\\n")
+    return _Line(key, one_line, need, is_text=True)
+
+
+def _lines(result: Result) -> list[_Line]:
+    stage, cases = (
+        ("test", result.tests) if result.mode == "test" else ("benchmark", result.benchmarks)
+    )
+    ran = [case for case in cases if case.status != "skipped"]
+    lines = [_Line(f"{stage}-count", str(len(cases)))] if cases else []
+    for case in ran:
+        lines += _case_lines(f"{stage}.{case.index}", case)
+    if result.device:
+        lines.append(_text("device", result.device.name))
+        lines.append(_Line("protections", ",".join(result.protections)))
+    lines += _warning_lines("warning", result.warnings)
+    if failure := result.failure:
+        lines += [_Line("owner", failure.owner), _Line("reason", failure.reason)]
+        if all(case.failure != failure for case in ran):
+            lines.append(_text("error", failure.message, Need.SCORED))
+    return [*lines, _Line("check", result.verdict)]
+
+
+def _case_lines(prefix: str, case: CaseResult) -> list[_Line]:
+    lines = [_text(f"{prefix}.spec", case.spec)]
+    if case.failure or prefix.startswith("test"):
+        lines.append(_Line(f"{prefix}.status", case.status))
+    if case.failure:
+        lines += _failure_lines(prefix, case.failure)
+    if case.message:
+        lines.append(_text(f"{prefix}.message", case.message, Need.EXTRA))
+    if case.timing:
+        lines += _timing_lines(prefix, case.timing)
+    if case.profile:
+        lines.append(_Line(f"{prefix}.report", case.profile.table, Need.SHOWN, is_report=True))
+    return lines + _warning_lines(f"{prefix}.warning", case.warnings)
+
+
+def _failure_lines(prefix: str, failure: Failure) -> list[_Line]:
+    lines = [
+        _text(f"{prefix}.error", failure.message),
+        _Line(f"{prefix}.owner", failure.owner, Need.EXTRA),
+        _Line(f"{prefix}.reason", failure.reason, Need.EXTRA),
+    ]
+    return lines + [_text(f"{prefix}.detail", failure.detail, Need.EXTRA)] * bool(failure.detail)
+
+
+def _timing_lines(prefix: str, timing: Timing) -> list[_Line]:
+    def number(nanoseconds: float) -> str:
+        return repr(float(f"{nanoseconds:.8g}"))
+
+    values = {
+        "runs": (str(len(timing.samples_ns)), Need.SHOWN),
+        "mean": (number(timing.mean_ns), Need.SCORED),
+        "std": (number(timing.std_ns), Need.SHOWN),
+        "err": (number(timing.err_ns), Need.SHOWN),
+        "best": (number(timing.best_ns), Need.SHOWN),
+        "worst": (number(timing.worst_ns), Need.SHOWN),
+        "method": (timing.method, Need.SHOWN),
+        "stop": (timing.stop_reason, Need.SHOWN),
+        "calls": (str(timing.calls_per_round), Need.EXTRA),
+        "solo": (number(timing.solo_ns), Need.EXTRA),
+        "slack": (number(timing.slack_ns), Need.EXTRA),
+    }
+    if timing.batched_ns is not None:
+        values["batched"] = number(timing.batched_ns), Need.EXTRA
+    return [_Line(f"{prefix}.{key}", value, need) for key, (value, need) in values.items()]
+
+
+def _warning_lines(key: str, warnings: list[Notice]) -> list[_Line]:
+    text = " | ".join(f"{warning.code}: {warning.message}" for warning in warnings)
+    return [_text(key, text, Need.EXTRA)] if warnings else []

@@ -1,0 +1,25 @@
+"""Makes untrusted text safe to show."""
+
+import re
+
+# Every character that str.splitlines splits on, other controls, and what UTF-8 can't hold.
+_LINE_BREAKS = re.compile("\r\n|[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1b\x1f\x7f-\x9f\ud800-\udfff]")
+_CUT = " [...] "
+
+
+def printable(text: str) -> str:
+    """The only control characters left are newline and tab."""
+    return _UNPRINTABLE.sub("", _LINE_BREAKS.sub("\n", text))
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` bytes of UTF-8, mostly from the end, where a traceback names its error."""
+    data = text.encode()
+    if len(data) <= limit:
+        return text
+    room = limit - len(_CUT)
+    if room <= 0:
+        return ""
+    head, tail = data[: room // 4], data[len(data) - (room - room // 4) :]
+    return head.decode(errors="ignore") + _CUT + tail.decode(errors="ignore")

@@ -1,0 +1,85 @@
+"""What the judge asks of a worker. These travel as pickles, in that direction only.
+
+The worker answers in JSON objects, each with a `kind`:
+
+    Wake    -> (nothing)
+    Attach  -> attached
+    Load    -> loaded
+    Trim    -> trimmed
+    Play    -> ready, returned, outputs, finished
+
+and with `error` in place of any of them.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+# Byte offsets in the host memory that both processes map.
+GO_FLAG = 0
+DONE_FLAG = 128
+FLAGS_BYTES = 4096
+
+Gate = Literal["gated", "live", "open"]
+Probe = Literal["add", "linger"]
+Profiler = Literal["torch", "ncu"]
+
+
+class Slot(NamedTuple):
+    """Where one storage of an input lies: in the device arena or in shared host memory."""
+
+    on_host: bool
+    offset: int
+    size: int
+    pinned: bool
+
+
+class Layout(NamedTuple):
+    """One call's input without its tensors' values."""
+
+    skeleton: bytes
+    slots: list[Slot]
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a round is played.
+
+    A `gated` worker queues its calls before the inputs exist; a `live` one makes them after `go`.
+    An `open` round has no waits on the device, which profilers can't step through, and no time.
+    """
+
+    gate: Gate = "live"
+    copy_outputs: bool = False
+    probe: Probe | None = None  # trusted work in place of the submission, for calibration
+    profiler: Profiler | None = None
+
+
+@dataclass(frozen=True)
+class Wake:
+    """Start the GPU context now, while the judge is still importing torch."""
+
+
+@dataclass(frozen=True)
+class Attach:
+    """Map the shared host memory, whose descriptor comes with this message."""
+
+    device: str
+
+
+@dataclass(frozen=True)
+class Load:
+    """Import the submission. Nothing that the worker says afterwards is believed."""
+
+
+@dataclass(frozen=True)
+class Trim:
+    """Give back the memory that the last case left cached."""
+
+
+@dataclass(frozen=True)
+class Play:
+    tick: int
+    style: Style
+    layouts: list[Layout]
+    host_outbox: int  # the first free byte of shared host memory
+    arena_growth: int  # bytes to append to the arena, from the descriptor sent along

@@ -1,0 +1,233 @@
+"""Output trees as JSON: the worker describes them, the judge validates and rebuilds them.
+
+A node is one of
+
+    ["tensor", memory index, byte offset, dtype, shape, stride]
+    ["value", None | bool | int | float | str]
+    ["tuple" | "list", [node, ...]]
+    ["dict", [[key, node], ...]]
+    ["namedtuple" | "dataclass", class name, [[field, node], ...]]
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy
+import torch
+
+from kerneljudge.faults import SubmissionFault
+from kerneljudge.wire.channel import Reply, malformed
+
+HOST = "host"
+ARENA = "arena"
+MAX_DEPTH = 16
+MAX_DIMENSIONS = 32
+MAX_NODES = 1 << 15
+_MAX_INDEX = 1 << 48
+
+_SCALARS = (type(None), bool, int, float, str)
+_NAMES = {
+    dtype: str(dtype).removeprefix("torch.")
+    for dtype in vars(torch).values()
+    if isinstance(dtype, torch.dtype) and not str(dtype).startswith(("torch.q", "torch.bits"))
+}
+_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+
+
+class UnsupportedOutput(Exception):
+    pass
+
+
+def extent(shape: Sequence[int], stride: Sequence[int], itemsize: int) -> int:
+    """Bytes from a tensor's first element to the end of its last."""
+    if 0 in shape:
+        return 0
+    return (1 + sum((size - 1) * step for size, step in zip(shape, stride, strict=True))) * itemsize
+
+
+def tensor_node(tensor: torch.Tensor, memory: int, offset: int) -> list[Any]:
+    return ["tensor", memory, offset, _NAMES[tensor.dtype], tensor.shape, tensor.stride()]
+
+
+def describe(value: Any, leaf: Callable[[torch.Tensor], Any], depth: int = 0) -> Any:
+    """The node for `value`, with `leaf(tensor)` standing for each tensor."""
+    if isinstance(value, torch.Tensor):
+        return leaf(_as_stored(value))
+    if depth >= MAX_DEPTH:
+        raise UnsupportedOutput(f"the output is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, numpy.generic):
+        value = value.item()
+    if isinstance(value, _SCALARS):
+        return ["value", value]
+
+    def pairs(keys: Any, read: Callable[[Any], Any]) -> list[Any]:
+        return [[key, describe(read(key), leaf, depth + 1)] for key in keys]
+
+    name = type(value).__name__
+    if isinstance(value, tuple) and (fields := getattr(value, "__match_args__", None)):
+        return ["namedtuple", name, pairs(fields, value.__getattribute__)]
+    if isinstance(value, tuple | list):
+        kind = "tuple" if isinstance(value, tuple) else "list"
+        return [kind, [describe(item, leaf, depth + 1) for item in value]]
+    if isinstance(value, dict) and all(isinstance(key, _SCALARS) for key in value):
+        return ["dict", pairs(value, value.__getitem__)]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [field.name for field in dataclasses.fields(value)]
+        return ["dataclass", name, pairs(fields, value.__getattribute__)]
+    raise UnsupportedOutput(
+        f"custom_kernel returned a {name}; return tensors or scalars, "
+        "alone or in tuples, lists, dicts and dataclasses"
+    )
+
+
+def _as_stored(tensor: torch.Tensor) -> torch.Tensor:
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        raise UnsupportedOutput(
+            f"custom_kernel returned the tensor subclass {type(tensor).__name__}; "
+            "only a tensor's bytes are judged, so return a plain torch.Tensor"
+        )
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.dtype not in _NAMES:
+        raise UnsupportedOutput("custom_kernel returned a sparse, nested or quantized tensor")
+    if tensor.is_conj() or tensor.is_neg():
+        return tensor.resolve_conj().resolve_neg()
+    return tensor
+
+
+class Span(NamedTuple):
+    """One output tensor in the worker's memory. The device still has to check its bounds."""
+
+    memory: str
+    offset: int
+    size: int
+    dtype: torch.dtype
+    shape: list[int]
+    stride: list[int]
+
+    def view(self, copied: torch.Tensor, start: int) -> torch.Tensor:
+        """This tensor, over the bytes that were copied to `copied[start:]`."""
+        flat = copied[start : start + self.size].view(self.dtype)
+        return flat.as_strided(self.shape, self.stride)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A validated description of one round's outputs."""
+
+    raw: bytes
+    trees: list[Any]
+    spans: list[Span]
+    overlapping: bool  # the worker's hints: they can only make a round slower or its report fuller
+    copied: bool
+
+    @property
+    def size(self) -> int:
+        return sum(span.size for span in self.spans)
+
+    def build(self, tensors: Sequence[torch.Tensor], classes: Mapping[str, type]) -> list[Any]:
+        """One output per call, from a tensor per span. `classes` are the problem's own."""
+        remaining = iter(tensors)
+
+        def build(node: Any) -> Any:
+            kind, body = node[0], node[-1]
+            if kind == "tensor":
+                return next(remaining)
+            if kind == "value":
+                return body
+            if kind in ("tuple", "list"):
+                items = [build(item) for item in body]
+                return tuple(items) if kind == "tuple" else items
+            fields = {key: build(item) for key, item in body}
+            return fields if kind == "dict" else _record(kind, classes.get(node[1]), fields)
+
+        return [build(tree) for tree in self.trees]
+
+
+class _NamedTuple(tuple[Any, ...]):
+    pass
+
+
+def _record(kind: str, known: type | None, fields: dict[str, Any]) -> Any:
+    if known and getattr(known, "__match_args__", None) == tuple(fields):
+        if issubclass(known, tuple):
+            return tuple.__new__(known, fields.values())
+        record: Any = object.__new__(known)
+    else:
+        record = _NamedTuple(fields.values()) if kind == "namedtuple" else SimpleNamespace()
+    for name, value in fields.items():
+        object.__setattr__(record, name, value)
+    return record
+
+
+def parse_outputs(reply: Reply, calls: int, byte_limit: int) -> Outputs:
+    trees, memories = reply.fields.get("trees"), reply.fields.get("memories")
+    if not isinstance(trees, list) or len(trees) != calls:
+        raise malformed(f"it does not describe {calls} outputs")
+    if not isinstance(memories, list) or not all(isinstance(name, str) for name in memories):
+        raise malformed("its memories are not named")
+    validator = _Validator(memories, byte_limit)
+    for tree in trees:
+        validator.visit(tree, 0)
+    overlapping, copied = (reply.fields.get(hint) is True for hint in ("overlapping", "copied"))
+    return Outputs(reply.raw, trees, validator.spans, overlapping, copied)
+
+
+def _are_indices(*values: object) -> bool:
+    return all(type(value) is int and 0 <= value < _MAX_INDEX for value in values)
+
+
+class _Validator:
+    def __init__(self, memories: list[str], byte_limit: int) -> None:
+        self.spans: list[Span] = []
+        self._memories = memories
+        self._byte_limit = byte_limit
+        self._bytes = 0
+        self._nodes = 0
+
+    def visit(self, node: Any, depth: int) -> None:
+        self._nodes += 1
+        if depth > MAX_DEPTH or self._nodes > MAX_NODES:
+            raise malformed(f"outputs may be {MAX_DEPTH} deep and have {MAX_NODES} parts")
+        match node:
+            case ["tensor", memory, offset, str(dtype), list(shape), list(stride)]:
+                self._tensor(memory, offset, dtype, shape, stride)
+            case ["value", value] if isinstance(value, _SCALARS):
+                pass
+            case ["tuple" | "list", list(items)]:
+                for item in items:
+                    self.visit(item, depth + 1)
+            case ["dict", list(pairs)]:
+                self._pairs(pairs, depth, lambda key: isinstance(key, _SCALARS))
+            case ["namedtuple" | "dataclass", str(), list(pairs)]:
+                self._pairs(pairs, depth, lambda key: isinstance(key, str) and key[:2] != "__")
+            case _:
+                raise malformed("an output is of no known kind")
+
+    def _pairs(self, pairs: list[Any], depth: int, is_key: Callable[[Any], bool]) -> None:
+        for pair in pairs:
+            if not (isinstance(pair, list) and len(pair) == 2 and is_key(pair[0])):
+                raise malformed("an output has a bad key")
+            self.visit(pair[1], depth + 1)
+
+    def _tensor(self, memory: Any, offset: Any, name: str, shape: Any, stride: Any) -> None:
+        if name not in _DTYPES:
+            raise malformed("a tensor has an unknown dtype")
+        dtype = _DTYPES[name]
+        if len(shape) != len(stride) or len(shape) > MAX_DIMENSIONS:
+            raise malformed("a tensor's shape and strides do not fit together")
+        if not _are_indices(memory, offset, *shape, *stride) or memory >= len(self._memories):
+            raise malformed("a tensor's memory, offset, shape or strides are out of range")
+        if offset % dtype.itemsize or math.prod(size or 1 for size in shape) >= _MAX_INDEX:
+            raise malformed("a tensor is misaligned, or its shape overflows")
+        size = extent(shape, stride, dtype.itemsize)
+        # A stride of 0 makes few bytes stand for many values, all of which the checker will touch.
+        self._bytes += max(size, math.prod(shape) * dtype.itemsize)
+        if self._bytes > self._byte_limit:
+            raise SubmissionFault(
+                "bad-output",
+                f"the outputs take over {self._byte_limit >> 20} MiB, more than can be checked",
+            )
+        self.spans.append(Span(self._memories[memory], offset, size, dtype, shape, stride))

@@ -1,0 +1,162 @@
+"""The trusted process that starts one worker, watches its limits and ends all of it.
+
+    judge --spawn--> keeper --fork--> init --fork, confine, exec--> worker
+
+`init` is process 1 of the worker's PID namespace. When the control socket closes, for whatever
+reason, the keeper kills everything below it. All three report on that socket in JSON lines; the
+worker loses it at exec.
+"""
+
+import contextlib
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from kerneljudge.worker import linux, namespaces, processes, sandbox
+from kerneljudge.worker.policy import MAX_PROCESSES, Policy
+
+CHANNEL_DESCRIPTOR = 100
+_PRIVATE_HOME = "/sandbox"
+_WATCH_INTERVAL_S = 0.1
+
+
+def keep(
+    policy: Policy,
+    control: socket.socket,
+    channel: socket.socket,
+    stdout: Connection,
+    stderr: Connection,
+) -> None:
+    """The target of the spawned process."""
+    os.setsid()  # Ctrl-C is for the judge, which then ends us in order
+    os.umask(0o022)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
+    os.dup2(stdout.fileno(), 1)
+    os.dup2(stderr.fileno(), 2)
+    linux.adopt_orphans()
+    scratch = tempfile.mkdtemp(prefix="kerneljudge-")
+    try:
+        keeper = _Keeper(policy, control, channel, scratch)
+        init = keeper.start()
+        channel.close()
+        keeper.watch(init)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _kill_descendants()
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+class _Keeper:
+    def __init__(
+        self, policy: Policy, control: socket.socket, channel: socket.socket, scratch: str
+    ) -> None:
+        self._policy = policy
+        self._control = control
+        self._channel = channel
+        self._scratch = scratch
+        self._in_namespaces = not policy.under_ncu and self._namespaces_work()
+
+    def start(self) -> int:
+        if self._in_namespaces:
+            namespaces.enter()
+        linux.set_dumpable(False)  # we still hold the judge's environment
+        return _fork(self._init, self._report_failure)
+
+    def watch(self, init: int) -> None:
+        ended = [self._control]
+        with contextlib.suppress(OSError):
+            ended.append(os.pidfd_open(init))  # type: ignore[arg-type]
+        while not select.select(ended, [], [], _WATCH_INTERVAL_S)[0]:
+            if os.waitpid(init, os.WNOHANG)[0]:
+                return
+            below = processes.descendants(init)
+            if len(below) > MAX_PROCESSES:
+                self._report(limit="processes")
+                return
+            if processes.memory_exceeds(below, self._policy.memory_bytes):
+                self._report(limit="memory")
+                return
+
+    def _namespaces_work(self) -> bool:
+        """Tried in a child, since there is no way back from half of them."""
+
+        def attempt() -> None:
+            namespaces.enter()
+            os._exit(_exit_code(_fork(self._pivot)))
+
+        return _exit_code(_fork(attempt)) == 0
+
+    def _pivot(self) -> None:
+        policy = self._policy
+        namespaces.pivot(self._scratch, policy.view, [policy.cache], policy.memory_bytes // 4)
+
+    def _init(self) -> None:
+        linux.die_with_parent()
+        linux.adopt_orphans()
+        if self._in_namespaces:
+            self._pivot()
+        worker = _fork(self._worker, self._report_failure)
+        self._channel.close()
+        while True:
+            pid, status = os.wait()
+            if pid == worker:
+                self._report(exit_code=os.waitstatus_to_exitcode(status))
+                return
+
+    def _worker(self) -> None:
+        home = _PRIVATE_HOME if self._in_namespaces else self._scratch
+        for name in os.listdir("/proc/self/fd"):
+            if int(name) > 2:
+                with contextlib.suppress(OSError):
+                    os.set_inheritable(int(name), False)
+        os.dup2(self._channel.fileno(), CHANNEL_DESCRIPTOR)
+        environment = sandbox.furnish(self._policy, home)
+        protections = sandbox.confine(self._policy, home, in_namespaces=self._in_namespaces)
+        linux.die_with_parent()
+        self._report(protections=protections)
+        loop = ["-m", "kerneljudge.worker.loop", str(CHANNEL_DESCRIPTOR)]
+        os.execve(sys.executable, [sys.executable, "-u", "-B", "-P", *loop], environment)
+
+    def _report(self, **fields: object) -> None:
+        with contextlib.suppress(OSError):
+            self._control.sendall(json.dumps(fields).encode() + b"\n")
+
+    def _report_failure(self, error: Exception) -> None:
+        self._report(failure=f"{type(error).__name__}: {error}")
+
+
+def _fork(body: Callable[[], None], on_error: Callable[[Exception], None] | None = None) -> int:
+    if child := os.fork():
+        return child
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        body()
+        os._exit(0)
+    except Exception as error:
+        if on_error:
+            on_error(error)
+    finally:
+        os._exit(1)
+
+
+def _exit_code(child: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _kill_descendants() -> None:
+    """Orphans come to us, so having no child means that nothing is left."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            select.select([], [], [], 0.002)

@@ -1,0 +1,127 @@
+"""Decides, in the judge, what a worker is given: files, environment, cache and limits."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kerneljudge.faults import MachineFault
+from kerneljudge.worker.view import PLAIN_DEVICES, View, build_view, import_path
+
+MAX_PROCESSES = 128
+_CACHE_DAYS = 30
+_CLOSED_DESCRIPTOR = "1000000"
+
+_INHERITED = (
+    *("PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "CPATH", "LIBRARY_PATH", "CC", "CXX"),
+    *("CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_MODULE_LOADING"),
+    *("CUBLAS_WORKSPACE_CONFIG", "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
+    *("TORCH_CUDA_ARCH_LIST", "MAX_JOBS", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_CORETYPE", "PYTHONHOME"),
+)
+_NCU_PREFIXES = ("NV_", "NVIDIA_PROCESS_INJECTION", "NVTX_", "CUDA_INJECTION", "LD_PRELOAD")
+_CACHES = {
+    "TRITON_CACHE_DIR": "triton",
+    "TORCH_EXTENSIONS_DIR": "extensions",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "CUDA_CACHE_PATH": "driver",
+}
+
+# Each promise holds if any one of its mechanisms is active.
+_PROMISES = {
+    "network": ("namespaces", "seccomp"),
+    "files": ("namespaces", "landlock"),
+    "signals": ("namespaces", "landlock-scopes", "separate-user"),
+    "privileges": ("no-capabilities",),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    files: Mapping[str, bytes]  # written into the worker's own folder
+    view: View
+    import_path: list[str]
+    environment: dict[str, str]
+    cache: str
+    user: int  # whom the worker becomes when the judge is root
+    memory_bytes: int
+    under_ncu: bool
+
+
+def missing_promises(protections: Sequence[str]) -> list[str]:
+    return [name for name, means in _PROMISES.items() if not set(means) & set(protections)]
+
+
+def describe_gaps(missing: list[str], under_ncu: bool) -> str:
+    gaps = f"the sandbox does not restrict the submission's {', '.join(missing)}"
+    if under_ncu:
+        return f"{gaps}, because ncu needs them"
+    return f"{gaps}; allow user namespaces, or use Linux 6.12 or later with Landlock"
+
+
+def without_gpu(policy: Policy) -> Policy:
+    return replace(policy, view=replace(policy.view, devices=list(PLAIN_DEVICES)))
+
+
+def make_policy(
+    files: Mapping[str, bytes],
+    *,
+    private: Sequence[Path],
+    readable: Sequence[Path],
+    cache_root: Path,
+    memory_bytes: int,
+    under_ncu: bool,
+) -> Policy:
+    # The cache belongs to these exact sources, so no submission can poison another's.
+    digest = hashlib.sha256(repr((sys.prefix, sorted(files.items()))).encode()).hexdigest()
+    cache = _open_cache(cache_root, digest[:32])
+    libraries = import_path(private)
+    environment = _environment(cache, under_ncu)
+    extra = [*libraries, *(os.path.abspath(path) for path in readable)]
+    view = build_view(extra, [*private, cache_root])
+    user = 60578 + int(digest, 16) % 600  # a range that no distribution hands out
+    return Policy(files, view, libraries, environment, cache, user, memory_bytes, under_ncu)
+
+
+def _environment(cache: str, under_ncu: bool) -> dict[str, str]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED or (under_ncu and name.startswith(_NCU_PREFIXES))
+    }
+    search = [os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
+    return {
+        **environment,
+        **{name: f"{cache}/{folder}" for name, folder in _CACHES.items()},
+        "PATH": os.pathsep.join(search),
+        "USER": "worker",
+        "POPCORN_FD": _CLOSED_DESCRIPTOR,  # popcorn's own tests expect it set, and closed
+        "CUTE_DSL_DISABLE_FILE_CACHING": "1",
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",  # its pool would idle beside the timed calls
+        "KINETO_LOG_LEVEL": "6",  # or the profiler announces each start and stop
+        "PYTHONUTF8": "1",
+    }
+
+
+def _open_cache(root: Path, name: str) -> str:
+    cache = root.resolve() / "builds" / name
+    try:
+        cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        cache.mkdir(exist_ok=True)
+        os.utime(cache)
+    except OSError as error:
+        raise MachineFault(
+            "bad-setting",
+            f"can't make the build cache {cache}: {error.strerror}. "
+            "Set KERNELJUDGE_CACHE to a folder that you may write to.",
+        ) from None
+    for other in cache.parent.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - other.lstat().st_mtime > _CACHE_DAYS * 86400:
+                shutil.rmtree(other)
+    return str(cache)
