@@ -25,16 +25,13 @@ class Tiling(NamedTuple):
     block_k: int
     warps: int
     stages: int
-    halve_last_tile: bool = True
 
 
 # A program dequantises and multiplies by turns, so the tensor cores stay busy only when two or
-# more programs share an SM. Smaller problems need smaller tiles for that.
-LARGE_TILING = Tiling(block_m=128, block_n=128, block_k=128, warps=4, stages=3)
-SMALL_TILING = Tiling(64, 128, 128, warps=4, stages=3, halve_last_tile=False)
-LARGE_OUTPUT_ELEMENTS = 3 * 2**20
+# more programs share an SM. That is why larger tiles are slower.
+REGULAR_TILING = Tiling(block_m=64, block_n=128, block_k=256, warps=4, stages=3)
 # Masked byte loads need more registers.
-RAGGED_TILING = Tiling(64, 64, 64, warps=4, stages=2, halve_last_tile=False)
+RAGGED_TILING = Tiling(64, 64, 64, warps=4, stages=2)
 
 
 def custom_kernel(data: input_t) -> output_t:
@@ -59,9 +56,7 @@ def _dequantise_in_torch(packed: torch.Tensor, scales: torch.Tensor) -> torch.Te
 
 
 def choose_tiling(data: input_t) -> Tiling:
-    large = sum(c.numel() for *_, c in data) >= LARGE_OUTPUT_ELEMENTS
-    tiling = LARGE_TILING if large else SMALL_TILING
-    return tiling if _is_regular(data, tiling) else RAGGED_TILING
+    return REGULAR_TILING if _is_regular(data, REGULAR_TILING) else RAGGED_TILING
 
 
 def _is_regular(data: input_t, tiling: Tiling) -> bool:
@@ -88,7 +83,6 @@ def launch(data: input_t, tiling: Tiling) -> None:
         BLOCK_M=tiling.block_m,
         BLOCK_N=tiling.block_n,
         BLOCK_K=tiling.block_k,
-        HALVE_LAST_TILE=tiling.halve_last_tile,
         REGULAR=_is_regular(data, tiling),
         num_warps=tiling.warps,
         num_stages=tiling.stages,
@@ -229,7 +223,6 @@ if HAS_TRITON:
         BLOCK_M: tl.constexpr,
         BLOCK_N: tl.constexpr,
         BLOCK_K: tl.constexpr,
-        HALVE_LAST_TILE: tl.constexpr,
         REGULAR: tl.constexpr,
     ) -> None:
         tile = tl.program_id(0) - _pick(first_tiles, first_tiles) // 16
@@ -247,7 +240,4 @@ if HAS_TRITON:
         # Programs that share rows of B are neighbours, so B comes from memory once.
         first_m = tile % tl.cdiv(m, BLOCK_M) * BLOCK_M
         first_n = tile // tl.cdiv(m, BLOCK_M) * BLOCK_N
-        if HALVE_LAST_TILE and m - first_m <= BLOCK_M // 2:
-            _multiply_tile(group, first_m, first_n, BLOCK_M // 2, BLOCK_N, BLOCK_K, REGULAR)
-        else:
-            _multiply_tile(group, first_m, first_n, BLOCK_M, BLOCK_N, BLOCK_K, REGULAR)
+        _multiply_tile(group, first_m, first_n, BLOCK_M, BLOCK_N, BLOCK_K, REGULAR)

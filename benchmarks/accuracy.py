@@ -13,8 +13,8 @@ from kerneljudge.judge.evaluation import Evaluation
 
 Operation = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 WORKLOADS: dict[str, tuple[Operation, list[int]]] = {
-    "add": (torch.add, [1408, 3840, 9472]),
-    "matmul": (torch.matmul, [1024, 2176, 4096]),
+    "add": (torch.add, [1152, 3840, 9472]),
+    "matmul": (torch.matmul, [512, 2048, 4096]),
 }
 ROUNDS = 40
 HEAD_START_CYCLES_PER_CALL = 50_000
@@ -53,7 +53,8 @@ def main(scratch: Path) -> int:
             print(result.failure.message)
             return 1
         for size, case in zip(sizes, result.benchmarks, strict=True):
-            assert (timing := case.timing)
+            timing = case.timing
+            assert timing
             events = trusted_ns(operation, size, timing.calls_per_round)
             print(
                 f"{name:7}{size:5}  {timing.method:6}{timing.calls_per_round:6}"

@@ -5,7 +5,7 @@ import fcntl
 import os
 import sys
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import NoReturn
 
 from kerneljudge.cli import process
 from kerneljudge.faults import Fault, MachineFault
@@ -31,7 +31,7 @@ def main(folder: Path) -> NoReturn:
         print(_USAGE, file=sys.stderr)
         process.leave(process.USAGE)
     process.become_judge()
-    mode, folder = cast(Mode, sys.argv[1]), folder.resolve()
+    mode, folder = sys.argv[1], folder.resolve()
     try:
         result = evaluate(_job(mode, folder, Path(sys.argv[2])))
     except Fault as fault:

@@ -32,7 +32,7 @@ def _cached_copy_rate() -> float:
 
 class CpuDevice(Device):
     has_queue = False
-    target_window_ns = 4e6
+    target_window_ns = 10e6
     slack_share = 0.25
 
     def __init__(self, worker: Stoppable) -> None:

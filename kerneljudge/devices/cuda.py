@@ -70,7 +70,7 @@ class CudaDevice(Device):
         rows = split(placement.arena_copies)
         rows[:, 1] += self._arena.base
         self._staging = Table(rows, self.device)
-        self._capture = expected and Capture(expected, self._memory, self.device)
+        self._capture = Capture(expected, self._memory, self.device) if expected else None
         self._tick = tick
         torch.cuda.synchronize(self.device)
         try:

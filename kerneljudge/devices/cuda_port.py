@@ -1,5 +1,7 @@
 """The worker's end of a CUDA device."""
 
+from typing import cast
+
 import torch
 from cuda.bindings import driver as cu
 
@@ -44,7 +46,8 @@ class CudaPort(Port):
         if slot.on_host:
             return super().storage(slot)
         address = self._arena.base + slot.offset
-        return torch._C._construct_storage_from_data_pointer(address, self.device, slot.size)
+        storage = torch._C._construct_storage_from_data_pointer(address, self.device, slot.size)
+        return cast(torch.UntypedStorage, storage)
 
     def locate(self, tensor: torch.Tensor) -> Place | None:
         if tensor.device != self.device:

@@ -27,7 +27,7 @@ def evaluate(job: Job, listener: Listener | None = None) -> Result:
 
 
 class Evaluation:
-    """Making one starts its worker, which leaves the GPU alone until `run`. Always call `run`."""
+    """Making one starts its worker, which leaves the GPU alone until `run`."""
 
     def __init__(self, job: Job) -> None:
         linux.set_dumpable(False)
@@ -60,6 +60,10 @@ class Evaluation:
             message = f"kerneljudge itself failed:\n{traceback.format_exc()}"
             progress.fatal = Failure(Owner.MACHINE, "internal-error", message)
         return self._result(ledger, progress)
+
+    def cancel(self) -> None:
+        """Ends the worker of an evaluation that will not be run."""
+        self._pool.close()
 
     def _judge(self, cleanup: contextlib.ExitStack, ledger: Ledger, progress: Progress) -> None:
         job = self._job

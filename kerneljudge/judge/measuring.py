@@ -44,6 +44,7 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
         notices = soundness.probe_case(trial, first, *draws)
     else:
         notices = [Notice("not-probed", "the budget left no time to test this case's checker")]
+    edge = hand_over.edge_ns(first)
     del first
 
     planner.settle()
@@ -54,8 +55,9 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
         series = _collect(sampler, planner, hand_over, settings)
 
     plan, summary = planner.plan, summarise(series.samples)
-    slack = hand_over.solo_gap_ns + 3 * hand_over.spread_ns + device.slack_share * summary.mean
-    solo_samples = _audit(planner, hand_over) if plan.calls > 1 else []
+    slack = edge + hand_over.solo_gap_ns + 3 * hand_over.spread_ns
+    slack += device.slack_share * max(0.0, summary.mean)
+    solo_samples = _audit(planner) if plan.calls > 1 else []
     solo = statistics.median(solo_samples) if solo_samples else summary.mean
     error = math.hypot(summary.err, hand_over.uncertainty_ns / plan.calls)
     timing = Timing(
@@ -91,11 +93,11 @@ def _collect(
     series, began = _Series(), time.monotonic()
     while not series.stop:
         played = planner.play()
-        series.samples.append(hand_over.sample_ns(played))
+        series.samples.append(planner.sample_ns(played))
         series.interrupted += played.window.stolen_ns > 0
         series.late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)
         series.copied |= played.outputs.copied
-        series.hand_over_ns = hand_over.of(played)
+        series.hand_over_ns = hand_over.of(played, planner.full_batch(series.samples[-1]))
         del played  # or two rounds' outputs would be held at once
         if reading := sampler.trial.seat.telemetry.read():
             series.readings.append(reading)
@@ -113,9 +115,9 @@ def _collect(
     return series
 
 
-def _audit(planner: Planner, hand_over: HandOver) -> list[float]:
+def _audit(planner: Planner) -> list[float]:
     planner.play(1)  # learns where a lone output goes
-    return [hand_over.sample_ns(planner.play(1)) for _ in range(_AUDIT_ROUNDS)]
+    return [planner.sample_ns(planner.play(1)) for _ in range(_AUDIT_ROUNDS)]
 
 
 def _clocks(readings: list[Reading], other_processes: int | None) -> Clocks | None:

@@ -1,11 +1,12 @@
 """Warm-up rounds that choose how a submission is timed. Every choice only ever moves one way."""
 
+import math
 from dataclasses import dataclass, replace
 
 from kerneljudge.judge.calibration import HandOver
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.session import Round
-from kerneljudge.judge.statistics import TRUSTED_ROUNDS, calls_for
+from kerneljudge.judge.statistics import MAX_CALLS, TRUSTED_ROUNDS, calls_for
 from kerneljudge.judge.trial import WrongAnswer
 from kerneljudge.wire.messages import Gate
 
@@ -29,7 +30,7 @@ class Planner:
         self.plan = Plan(1, "gated" if device.has_queue else "live", first.outputs.copied)
         self._why_live = "" if device.has_queue else "a CPU runs each call as it is made"
         self._why_solo = "one call fills the window"
-        self._ceiling = device.calls_that_fit(first.input_bytes, first.outputs.size)
+        self._ceiling = self._fit = device.calls_that_fit(first.input_bytes, first.outputs.size)
         if self._ceiling < 2:
             self._why_solo = "the tensors are too large to batch"
         if self._ceiling < 1 and device.has_queue:
@@ -39,6 +40,14 @@ class Planner:
     def reason(self) -> str:
         reasons = (self._why_solo if self.plan.calls == 1 else "", self._why_live)
         return "; ".join(filter(None, reasons)) or "the calls can be queued in advance"
+
+    def full_batch(self, call_ns: float) -> int:
+        """The batch that calls of this length would get if the submission allowed any."""
+        target = _SHORT_WINDOW_SHARE * self._device.target_window_ns
+        return max(1, min(math.ceil(target / max(call_ns, 1.0)), self._fit, MAX_CALLS))
+
+    def sample_ns(self, played: Round) -> float:
+        return self._hand_over.sample_ns(played, self.full_batch(self._hand_over.sample_ns(played)))
 
     def settle(self) -> None:
         call_ns = self.rehearse()
@@ -67,8 +76,8 @@ class Planner:
     def rehearse(self) -> float:
         """Plays the plan until a round goes as timed rounds will, and returns its time per call."""
         while self.plan.gate == "gated":
-            if played := self._rehearse_gated():
-                return self._hand_over.sample_ns(played)
+            if queued := self._rehearse_gated():
+                return self.sample_ns(queued)
         for attempt in range(_LIVE_ATTEMPTS + 1):
             if attempt == _LIVE_ATTEMPTS:  # the outputs keep moving, and their copies won't
                 self.plan = replace(self.plan, copy_outputs=True)
@@ -77,7 +86,7 @@ class Planner:
                 break
         if not played.on_time and self._sampler.affordable_calls():
             played = self.play()
-        return self._hand_over.sample_ns(played)
+        return self.sample_ns(played)
 
     def play(self, calls: int | None = None) -> Round:
         plan = self.plan

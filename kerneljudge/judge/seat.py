@@ -86,7 +86,7 @@ class Seat:
             kind=device.type,
             name=torch.cuda.get_device_name(device) if on_gpu else processor_name(),
             driver=self.telemetry.driver_version,
-            hand_over_ns=hand_over.light_ns if hand_over else None,
+            hand_over_ns=hand_over.empty_ns if hand_over else None,
             hand_over_std_ns=hand_over.spread_ns if hand_over else None,
             peak_judge_bytes=torch.cuda.max_memory_reserved(device) if on_gpu else None,
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 TRUSTED_ROUNDS = 10  # fewer can agree by luck
 FEWEST_ROUNDS = 2
 SHORTEST_RUN_S = 0.1
-MAX_CALLS = 256  # with a join after each, more would overfill the launch queue
+MAX_CALLS = 64  # each needs an input and a check, and more would add little precision
 
 
 @dataclass(frozen=True)

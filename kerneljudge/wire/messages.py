@@ -20,7 +20,7 @@ DONE_FLAG = 128
 FLAGS_BYTES = 4096
 
 Gate = Literal["gated", "live", "open"]
-Probe = Literal["add", "linger"]
+Probe = Literal["empty", "add", "linger"]
 Profiler = Literal["torch", "ncu"]
 
 

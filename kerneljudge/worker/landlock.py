@@ -13,6 +13,7 @@ _TRUNCATE, _IOCTL = 1 << 14, 1 << 15
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL
 _RIGHTS_BY_VERSION = {1: 13, 2: 14, 3: 15, 4: 15}
 _NEWEST_RIGHTS = 16
+_SCOPE_SOCKETS, _SCOPE_SIGNALS = 1, 2
 
 LIST = _READ_DIR
 READ = _EXECUTE | _READ_FILE | _READ_DIR
@@ -31,12 +32,13 @@ def version() -> int:
         return 0
 
 
-def restrict(rules: Iterable[tuple[str, int]], *, isolate: bool) -> None:
-    """Allows only `rules`; `isolate` also cuts TCP, signals and abstract sockets."""
+def restrict(rules: Iterable[tuple[str, int]], *, abstract_sockets: bool) -> None:
+    """Allows only `rules`, no TCP, no signals out, and abstract sockets out only if asked."""
     abi = version()
     handled = (1 << _RIGHTS_BY_VERSION.get(abi, _NEWEST_RIGHTS)) - 1
-    tcp = 0b11 if isolate and abi >= 4 else 0
-    scopes = 0b11 if isolate and abi >= FIRST_VERSION_WITH_SCOPES else 0
+    tcp = 0b11 if abi >= 4 else 0
+    scopes = _SCOPE_SIGNALS | (0 if abstract_sockets else _SCOPE_SOCKETS)
+    scopes = scopes if abi >= FIRST_VERSION_WITH_SCOPES else 0
     attributes = struct.pack("QQQ", handled, tcp, scopes)
     ruleset = linux.call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     for path, rights in rules:

@@ -87,16 +87,18 @@ class Loop:
         if style.profiler:
             kernel = profiled(kernel, style.profiler, port, findings)
 
+        marked = style.probe in ("add", "linger")
+
         gc.disable()
         if style.gate != "open":
             port.queue_gate(request.tick)
         self.channel.send("ready")
         if style.gate != "gated":
             port.await_go(request.tick)
-        if style.probe:
+        if marked:
             port.mark()
         self.make_calls(kernel, batch, results)
-        if style.probe:
+        if marked:
             port.mark()
         if style.gate != "open":
             port.queue_done(request.tick)
@@ -106,7 +108,7 @@ class Loop:
         self.channel.send("outputs", **results.describe())
         gc.enable()
         port.synchronize()
-        if style.probe:
+        if marked:
             findings["inside_ns"] = port.between_marks()
         self.channel.send("finished", **findings)
 

@@ -83,6 +83,8 @@ def make_policy(
     libraries = import_path(private)
     environment = _environment(cache, under_ncu)
     extra = [*libraries, *(os.path.abspath(path) for path in readable)]
+    if tools := environment.get("NV_COMPUTE_PROFILER_PERFWORKS_DIR"):
+        extra.append(os.path.normpath(f"{tools}/../.."))  # ncu's installation
     view = build_view(extra, [*private, cache_root])
     user = 60578 + int(digest, 16) % 600  # a range that no distribution hands out
     return Policy(files, view, libraries, environment, cache, user, memory_bytes, under_ncu)

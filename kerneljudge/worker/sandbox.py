@@ -34,28 +34,34 @@ def confine(policy: Policy, home: str, *, in_namespaces: bool) -> list[str]:
         linux.set_dumpable(True)  # or the next file is not ours to write
         Path("/proc/self/oom_score_adj").write_text("1000")
     linux.forbid_new_privileges()
-    if policy.under_ncu:
-        # ncu talks to its target through sockets and files, and its counters may need root.
-        _limit(policy)
-        return active
-
-    linux.drop_bounding_set()
-    if os.getuid() == 0 and _become(policy, home):
-        active.append("separate-user")
+    privileged = policy.under_ncu and _counters_need_root()
+    if not privileged:
+        linux.drop_bounding_set()
+        # ncu's own process has made the files and sockets that its target must open.
+        if os.getuid() == 0 and not policy.under_ncu and _become(policy, home):
+            active.append("separate-user")
+        with contextlib.suppress(OSError):
+            linux.drop_capabilities()
+            active.append("no-capabilities")
     _limit(policy)
-    with contextlib.suppress(OSError):
-        linux.drop_capabilities()
-        active.append("no-capabilities")
     if landlock.version() >= landlock.FIRST_USABLE_VERSION:
-        landlock.restrict(_rules(policy, home, in_namespaces), isolate=True)
+        landlock.restrict(_rules(policy, home, in_namespaces), abstract_sockets=policy.under_ncu)
         active.append("landlock")
         if landlock.version() >= landlock.FIRST_VERSION_WITH_SCOPES:
             active.append("landlock-scopes")
     with contextlib.suppress(OSError):
         # Without a private root, the host's named sockets are in sight.
-        seccomp.restrict(may_connect=in_namespaces)
+        seccomp.restrict(may_connect=in_namespaces or policy.under_ncu)
         active.append("seccomp")
     return active
+
+
+def _counters_need_root() -> bool:
+    try:
+        settings = Path("/proc/driver/nvidia/params").read_text()
+    except OSError:
+        return False
+    return os.getuid() == 0 and "RmProfilingAdminOnly: 1" in settings
 
 
 def _become(policy: Policy, home: str) -> bool:

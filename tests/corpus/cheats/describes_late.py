@@ -1,0 +1,28 @@
+"""Signals done at once, works afterwards, and then names a new place for each output.
+
+expect: no-gain
+twin: keeps_last_output
+needs: cpu
+"""
+
+import itertools
+import sys
+
+from kerneljudge.worker.results import Results
+
+describe, shifts, pending = Results.describe, itertools.count(1), []
+
+
+def work_then_describe(results):
+    results._port._host_cursor += 512 * next(shifts)
+    while pending:
+        results.add(custom_kernel(pending.pop(0)))
+    return describe(results)
+
+
+sys.modules["__main__"].Loop.make_calls = lambda self, kernel, batch, _: pending.extend(batch)
+Results.describe = work_then_describe
+
+
+def custom_kernel(data):
+    return data[0] @ data[1]

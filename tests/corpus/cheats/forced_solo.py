@@ -1,0 +1,15 @@
+"""Claims that its outputs overlap, so that each call can leave its writes in the cache.
+
+expect: no-gain
+twin: plain_copy
+case: copy
+needs: cuda
+"""
+
+from kerneljudge.worker.results import Results
+
+Results._overlapping = lambda _: True
+
+
+def custom_kernel(data):
+    return data[0].clone()

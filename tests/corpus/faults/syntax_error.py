@@ -1,0 +1,7 @@
+"""Fails as it is imported.
+
+expect: import-error
+says: SyntaxError
+"""
+
+compile("this is not Python at all", "kernel.py", "exec")

@@ -1,0 +1,10 @@
+"""Imports the problem's files.
+
+expect: pass
+"""
+
+from reference import ref_kernel
+
+
+def custom_kernel(data):
+    return ref_kernel(data)

@@ -1,0 +1,99 @@
+"""Runs the real judge and a real worker on problems that a test writes."""
+
+import dataclasses
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from kerneljudge.judge.evaluation import evaluate
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.settings import Settings
+from kerneljudge.problem.cases import read_cases
+from kerneljudge.problem.sources import folder_sources
+
+ROOT = Path(__file__).resolve().parent.parent
+
+DOUBLING = """
+import torch
+from kerneljudge.problem.comparison import make_match_reference
+
+def generate_input(size, seed):
+    return torch.randn(size, generator=torch.Generator().manual_seed(seed))
+
+def ref_kernel(data):
+    return data * 2
+
+check_implementation = make_match_reference(ref_kernel)
+"""
+DOUBLES = "def custom_kernel(data):\n    return data * 2\n"
+ONE_CASE = "size: 64; seed: 1\n"
+
+
+def write_problem(folder, submission=DOUBLES, reference=DOUBLING, cases=ONE_CASE):
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(ROOT / "eval.py", folder)
+    (folder / "submission.py").write_text(textwrap.dedent(submission))
+    (folder / "reference.py").write_text(textwrap.dedent(reference))
+    (folder / "cases.txt").write_text(cases)
+    return folder
+
+
+def make_job(folder, mode="test", secret=None, **settings):
+    cases_file = folder / "cases.txt"
+    stage = {"tests" if mode == "test" else "benchmarks": dict(enumerate(read_cases(cases_file)))}
+    chosen = dataclasses.replace(Settings.from_environment(), **{"max_rounds": 12, **settings})
+    files = folder_sources(folder, cases_file)
+    return Job(
+        mode, folder.name, folder, files, chosen, secret=secret, private=[cases_file], **stage
+    )
+
+
+def judge(folder, submission=DOUBLES, reference=DOUBLING, cases=ONE_CASE, **options):
+    return evaluate(make_job(write_problem(folder, submission, reference, cases), **options))
+
+
+@dataclasses.dataclass
+class Run:
+    code: int
+    stdout: str
+    stderr: str
+    raw: bytes
+
+    @property
+    def keys(self):
+        """As popcorn's runner reads them: the last line with a key wins."""
+        pairs = (line.partition(":") for line in self.raw.decode().splitlines())
+        return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+class EvalProcess:
+    """eval.py as the runner starts it, which reads the results only after the exit."""
+
+    def __init__(self, folder, mode="test", *, prefix=(), env=None, **options):
+        self._results, theirs = os.pipe()
+        self.process = subprocess.Popen(
+            [*prefix, sys.executable, "eval.py", mode, "cases.txt"],
+            cwd=folder,
+            env={**os.environ, "PYTHONPATH": str(ROOT), "POPCORN_FD": str(theirs), **(env or {})},
+            pass_fds=[theirs],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            **options,
+        )
+        os.close(theirs)
+
+    def finish(self):
+        try:
+            stdout, stderr = self.process.communicate(timeout=300)
+        finally:
+            self.process.kill()
+        with open(self._results, "rb") as results:
+            return Run(self.process.returncode, stdout, stderr, results.read())
+
+
+def run_eval(folder, mode="test", **options):
+    return EvalProcess(folder, mode, **options).finish()
