@@ -35,3 +35,12 @@ class ProblemFault(Fault):
 
 class MachineFault(Fault):
     owner = Owner.MACHINE
+
+
+def usage_fault(message: str) -> MachineFault:
+    """A bad option or setting: no fault of the submission's or the problem's."""
+    return MachineFault("usage", message)
+
+
+def several_gpus() -> MachineFault:
+    return MachineFault("unsupported", "problems that use several GPUs at once are not supported")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from kerneljudge.cli import process
-from kerneljudge.faults import Fault, MachineFault
+from kerneljudge.faults import Fault, usage_fault
 from kerneljudge.judge.evaluation import evaluate
 from kerneljudge.judge.job import MODES, Job, Mode
-from kerneljudge.judge.record import Failure, Result
+from kerneljudge.judge.record import INTERRUPTED, Failure, Result
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.sources import folder_sources
@@ -36,6 +36,8 @@ def main(folder: Path) -> NoReturn:
         result = evaluate(_job(mode, folder, Path(sys.argv[2])))
     except Fault as fault:
         result = Result(mode, folder.name, Failure.of(fault))
+    except KeyboardInterrupt:
+        result = Result(mode, folder.name, INTERRUPTED)
 
     code = process.exit_code(result.failure)
     if result.failure and code != process.CASE_FAILED:
@@ -66,7 +68,7 @@ def _result_descriptor() -> int | None:
 def _job(mode: Mode, folder: Path, cases_file: Path) -> Job:
     secret = os.environ.pop("POPCORN_SEED", "").strip()
     if secret and not (secret.isascii() and secret.removeprefix("-").isdigit()):
-        raise MachineFault("bad-setting", "POPCORN_SEED must be a whole number")
+        raise usage_fault("POPCORN_SEED must be a whole number")
     cases = dict(enumerate(read_cases(cases_file)))
     return Job(
         mode=mode,

@@ -41,7 +41,7 @@ def exit_code(failure: Failure | None) -> int:
         return PASSED
     if failure.reason == "interrupted":
         return 128 + (_received[0] if _received else signal.SIGINT)
-    if failure.reason == "bad-setting":
+    if failure.reason == "usage":
         return USAGE
     if failure.owner == Owner.SUBMISSION:
         return IMPORT_FAILED if failure.reason == "import-error" else CASE_FAILED

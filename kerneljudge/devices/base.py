@@ -1,11 +1,12 @@
 """The judge's end of a device: arena, gate and clock, for one worker.
 
-A round calls `place`, `start`, `calls_returned` and `finish`, in that order.
+A round calls `place`, `start`, `watch`, `calls_returned` and `finish`, in that order.
 """
 
 import ctypes
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -52,6 +53,7 @@ class Device(ABC):
     has_queue: ClassVar[bool]  # whether calls can be queued before their inputs exist
     target_window_ns: ClassVar[float]
     slack_share: ClassVar[float]  # how much slower, in proportion, an honest call is when alone
+    patience_s: ClassVar[float]  # of a case's budget, after which more rounds are not worth it
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -79,11 +81,17 @@ class Device(ABC):
         return placement
 
     @abstractmethod
-    def start(self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None) -> None:
+    def start(
+        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+    ) -> None:
         """Shows the inputs and starts the clock.
 
         With `expected` outputs it can stop the clock and copy them the moment the worker is done.
+        `queued` says that all the calls have already returned, and wait behind the gate.
         """
+
+    def watch(self, worker_has_news: Callable[[], bool]) -> None:  # noqa: B027
+        """Spins for the end of a live round, where that takes no core from the worker."""
 
     @abstractmethod
     def calls_returned(self) -> None:

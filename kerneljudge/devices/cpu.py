@@ -34,6 +34,7 @@ class CpuDevice(Device):
     has_queue = False
     target_window_ns = 10e6
     slack_share = 0.25
+    patience_s = 2.0
 
     def __init__(self, worker: Stoppable) -> None:
         super().__init__(torch.device("cpu"))
@@ -43,7 +44,9 @@ class CpuDevice(Device):
         self._tensors: list[torch.Tensor] = []
         self._started = self._ended = self._stolen = self._used = 0
 
-    def start(self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None) -> None:
+    def start(
+        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+    ) -> None:
         self._expected, self._stolen = expected, 0
         self._stop()
         self._show_host_inputs(placement)

@@ -7,6 +7,7 @@ The flags are in host memory, so the judge's CPU can always end the judge's own 
 """
 
 import time
+from collections.abc import Callable
 
 import torch
 from cuda.bindings import driver as cu
@@ -31,6 +32,7 @@ from kerneljudge.wire.outputs import HOST, Outputs
 _HALF_SLICE_NS = 1.05e6
 _SHORTEST_THEFT_NS = 100e3  # a third of the two context switches that a theft costs
 _MEMORY_SHARE = 0.25
+_WATCH_S = 0.1  # in a longer round, the time that we take to wake up no longer matters
 _DRAIN_PATIENCE_S = 30.0
 
 
@@ -38,6 +40,7 @@ class CudaDevice(Device):
     has_queue = True
     target_window_ns = 1e6
     slack_share = 0.04
+    patience_s = 10.0
 
     def __init__(self, device: torch.device) -> None:
         torch.cuda.set_device(device)
@@ -50,6 +53,7 @@ class CudaDevice(Device):
         self._arena = driver.Arena(device.index)
         self._memory = WorkerMemory(self._arena)
         self._tick = 0
+        self._closing_queued = False
         self._legs: list[Leg] = []
         self._staging: Table | None = None
         self._capture: Capture | None = None
@@ -65,7 +69,9 @@ class CudaDevice(Device):
         self._show_host_inputs(placement)  # the host needs them to queue its calls
         return placement
 
-    def start(self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None) -> None:
+    def start(
+        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+    ) -> None:
         copier = self._copier
         rows = split(placement.arena_copies)
         rows[:, 1] += self._arena.base
@@ -83,14 +89,26 @@ class CudaDevice(Device):
             self._legs.append(copier.timed_flush(self._legs[-1].end if self._legs else begin))
             self._started = self._last = self._legs[-1].end
             driver.write(copier.stream, self._flags + GO_FLAG, tick)
-            if self._capture:
-                driver.wait_for(copier.stream, self._flags + DONE_FLAG, tick)
-                self._stop_clock_and_copy(self._capture)
+            self._closing_queued = False
+            if queued:
+                self.calls_returned()
         finally:
             self._hold[0] = tick
 
     def calls_returned(self) -> None:
-        """The GPU hears of it through `done`."""
+        # Not sooner: once we wait on the GPU, each pause costs the worker a context switch.
+        if self._capture and not self._closing_queued:
+            self._closing_queued = True
+            if not self._is_done():
+                driver.wait_for(self._copier.stream, self._flags + DONE_FLAG, self._tick)
+            self._stop_clock_and_copy(self._capture)
+
+    def watch(self, worker_has_news: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _WATCH_S
+        while time.monotonic() < deadline:
+            if self._is_done() or worker_has_news():
+                self.calls_returned()
+                return
 
     def finish(self, outputs: Outputs) -> Window:
         self._drain()
@@ -135,6 +153,9 @@ class CudaDevice(Device):
         self._arena.close()
         cu.cuMemHostUnregister(self.host.address)
         super().close()
+
+    def _is_done(self) -> bool:
+        return self.host.flag(DONE_FLAG) == self._tick
 
     def _legs_before_start(self) -> int:
         return 1 + next(at for at, leg in enumerate(self._legs) if leg.end is self._started)

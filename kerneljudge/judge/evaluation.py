@@ -12,7 +12,7 @@ from kerneljudge.faults import Fault, Owner
 from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Listener, Progress
-from kerneljudge.judge.record import Failure, Notice, Result
+from kerneljudge.judge.record import INTERRUPTED, Failure, Notice, Result
 from kerneljudge.judge.statistics import rank_score
 from kerneljudge.worker import linux
 from kerneljudge.worker.policy import describe_gaps, make_policy, missing_promises
@@ -55,7 +55,7 @@ class Evaluation:
         except Fault as fault:
             progress.fatal = Failure.of(fault)
         except KeyboardInterrupt:
-            progress.fatal = Failure(Owner.MACHINE, "interrupted", "the run was interrupted")
+            progress.fatal = INTERRUPTED
         except Exception:
             message = f"kerneljudge itself failed:\n{traceback.format_exc()}"
             progress.fatal = Failure(Owner.MACHINE, "internal-error", message)

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import time
 from dataclasses import dataclass, field
 
 from kerneljudge.devices.telemetry import Reading
@@ -12,7 +11,7 @@ from kerneljudge.judge.planning import Planner
 from kerneljudge.judge.record import Clocks, Notice, Timing
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.settings import Settings
-from kerneljudge.judge.statistics import TRUSTED_ROUNDS, audited, stop_reason, summarise
+from kerneljudge.judge.statistics import TRUSTED_ROUNDS, StopRule, audited, summarise
 from kerneljudge.problem.seeds import fresh_draw
 
 _AUDIT_ROUNDS = 5
@@ -47,12 +46,13 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
     edge = hand_over.edge_ns(first)
     del first
 
+    rule = StopRule(settings.target_error, settings.max_rounds, device.patience_s)
     planner.settle()
-    series = _collect(sampler, planner, hand_over, settings)
+    series = _collect(sampler, planner, hand_over, rule)
     # A worker that was slow in warm-up on purpose does not get to keep its short window.
     while planner.grow(statistics.median(series.samples)):
         planner.settle()
-        series = _collect(sampler, planner, hand_over, settings)
+        series = _collect(sampler, planner, hand_over, rule)
 
     plan, summary = planner.plan, summarise(series.samples)
     slack = edge + hand_over.solo_gap_ns + 3 * hand_over.spread_ns
@@ -86,11 +86,9 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
     return timing, notices + timing_notices(timing, floor, on_gpu=device.has_queue)
 
 
-def _collect(
-    sampler: Sampler, planner: Planner, hand_over: HandOver, settings: Settings
-) -> _Series:
+def _collect(sampler: Sampler, planner: Planner, hand_over: HandOver, rule: StopRule) -> _Series:
     """Every round counts. One that went badly is charged, so that spoiling it can't help."""
-    series, began = _Series(), time.monotonic()
+    series, before = _Series(), sampler.spent_s
     while not series.stop:
         played = planner.play()
         series.samples.append(planner.sample_ns(played))
@@ -102,15 +100,9 @@ def _collect(
         if reading := sampler.trial.seat.telemetry.read():
             series.readings.append(reading)
         needed = planner.plan.calls + (_AUDIT_ROUNDS + 1 if planner.plan.calls > 1 else 0)
+        in_budget = sampler.affordable_calls() >= needed
         series.stop = (
-            stop_reason(
-                series.samples,
-                time.monotonic() - began,
-                target=settings.target_error,
-                max_rounds=settings.max_rounds,
-                in_budget=sampler.affordable_calls() >= needed,
-            )
-            or ""
+            rule.reason(series.samples, sampler.spent_s - before, in_budget=in_budget) or ""
         )
     return series
 

@@ -21,6 +21,9 @@ class Failure:
         return cls(fault.owner, fault.reason, fault.message, fault.detail)
 
 
+INTERRUPTED = Failure(Owner.MACHINE, "interrupted", "the run was interrupted")
+
+
 @dataclass(frozen=True)
 class Notice:
     code: str
@@ -70,10 +73,23 @@ class KernelTime:
 
 
 @dataclass(frozen=True)
+class NcuKernel:
+    name: str
+    duration_ns: float | None
+    compute_percent: float | None
+    memory_percent: float | None
+    occupancy_percent: float | None
+    registers: float | None
+
+
+@dataclass(frozen=True)
 class Profile:
     table: str
     kernels: list[KernelTime]
-    trace: bytes = field(default=b"", repr=False)  # saved beside the record, not in it
+    trace: bytes = field(default=b"", repr=False)  # saved as `trace_file`, not in the record
+    trace_file: str | None = None
+    ncu_file: str | None = None
+    ncu_kernels: list[NcuKernel] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

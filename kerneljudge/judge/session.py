@@ -86,8 +86,9 @@ class Session:
         if expected and not self._can_expect(expected, style):
             expected = None
 
-        device.start(placement, self._tick, style.gate, expected)
+        device.start(placement, self._tick, style.gate, expected, queued)
         if outputs is None:
+            device.watch(self.worker.has_news)
             self._expect("returned", deadline)
             device.calls_returned()
             outputs = self._read_outputs(calls, last, deadline)

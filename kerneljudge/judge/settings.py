@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kerneljudge.devices.host_memory import installed_bytes
-from kerneljudge.faults import MachineFault
+from kerneljudge.faults import MachineFault, usage_fault
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([MG])(?:i?B)?", re.IGNORECASE)
 _MAX_SECONDS = 1e6
@@ -35,9 +35,7 @@ class Settings:
             return environment.get(f"KERNELJUDGE_{name}", "").strip()
 
         def refuse(name: str, wanted: str) -> MachineFault:
-            return MachineFault(
-                "bad-setting", f"KERNELJUDGE_{name} is {given(name)!r}; give {wanted}"
-            )
+            return usage_fault(f"KERNELJUDGE_{name} is {given(name)!r}; give {wanted}")
 
         def seconds(name: str, default: float) -> float:
             try:

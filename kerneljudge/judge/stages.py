@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from kerneljudge.devices.selection import several_gpus
-from kerneljudge.faults import Fault, MachineFault, Owner
+from kerneljudge.faults import Fault, MachineFault, Owner, several_gpus
 from kerneljudge.judge import profiles
 from kerneljudge.judge.blame import JudgeDisabled
 from kerneljudge.judge.job import Job

@@ -32,18 +32,24 @@ def robust_spread(samples: Sequence[float]) -> float:
     return 1.4826 * statistics.median(abs(sample - middle) for sample in samples)
 
 
-def stop_reason(
-    samples: Sequence[float], seconds: float, *, target: float, max_rounds: int, in_budget: bool
-) -> str | None:
-    if len(samples) < FEWEST_ROUNDS:
-        return None
-    if len(samples) >= TRUSTED_ROUNDS and seconds >= SHORTEST_RUN_S:
-        summary = summarise(samples)
-        if summary.err < target * summary.mean:
-            return "precise"
-    if len(samples) >= max_rounds:
-        return "max-rounds"
-    return None if in_budget else "budget"
+@dataclass(frozen=True)
+class StopRule:
+    target_error: float
+    max_rounds: int
+    patience_s: float
+
+    def reason(self, samples: Sequence[float], spent_s: float, *, in_budget: bool) -> str | None:
+        if len(samples) < FEWEST_ROUNDS:
+            return None
+        if len(samples) >= TRUSTED_ROUNDS and spent_s >= SHORTEST_RUN_S:
+            summary = summarise(samples)
+            if summary.err < self.target_error * summary.mean:
+                return "precise"
+            if spent_s >= self.patience_s:
+                return "max-time"
+        if len(samples) >= self.max_rounds:
+            return "max-rounds"
+        return None if in_budget else "budget"
 
 
 def calls_for(call_ns: float, window_ns: float, ceiling: int) -> int:

@@ -19,10 +19,11 @@ class BadRecord(ValueError):
 @dataclasses.dataclass(frozen=True)
 class Replay:
     secret: int | None
+    specs: dict[str, dict[int, str]]  # of the tests and the benchmarks, by index
     seeds: dict[str, list[int]]  # by spec; a seed that failed comes first
 
 
-def render(result: Result, **extra: object) -> str:
+def render(result: Result) -> str:
     def without_traces(fields: list[tuple[str, Any]]) -> dict[str, Any]:
         return {name: value for name, value in fields if not isinstance(value, bytes)}
 
@@ -32,7 +33,6 @@ def render(result: Result, **extra: object) -> str:
         "verdict": result.verdict,
         "owner": result.failure.owner if result.failure else None,
         **dataclasses.asdict(result, dict_factory=without_traces),
-        **extra,
     }
     return json.dumps(record, allow_nan=False) + "\n"
 
@@ -55,13 +55,17 @@ def read_replay(path: Path) -> Replay:
         )
     try:
         secret = record["secret_seed"]
+        specs = {
+            stage: {int(case["index"]): str(case["spec"]) for case in record[stage]}
+            for stage in ("tests", "benchmarks")
+        }
         seeds = {
             case["spec"]: [case["failed_seed"]] * (case["failed_seed"] is not None) + case["seeds"]
             for case in record["benchmarks"]
         }
-    except (KeyError, TypeError):
-        raise BadRecord(f"{path}: its seeds are missing or damaged") from None
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise BadRecord(f"{path}: its cases or seeds are missing or damaged") from None
     numbers = [secret or 0, *(seed for listed in seeds.values() for seed in listed)]
-    if any(type(number) is not int or number < 0 for number in numbers):
+    if any(type(number) is not int for number in numbers):
         raise BadRecord(f"{path}: a seed is not a whole number")
-    return Replay(secret, seeds)
+    return Replay(secret, specs, seeds)

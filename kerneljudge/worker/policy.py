@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kerneljudge.faults import MachineFault
+from kerneljudge.faults import usage_fault
 from kerneljudge.worker.view import PLAIN_DEVICES, View, build_view, import_path
 
 MAX_PROCESSES = 128
@@ -60,7 +60,7 @@ def missing_promises(protections: Sequence[str]) -> list[str]:
 def describe_gaps(missing: list[str], under_ncu: bool) -> str:
     gaps = f"the sandbox does not restrict the submission's {', '.join(missing)}"
     if under_ncu:
-        return f"{gaps}, because ncu needs them"
+        return f"{gaps}, because ncu needs root here, or the kernel lacks Landlock"
     return f"{gaps}; allow user namespaces, or use Linux 6.12 or later with Landlock"
 
 
@@ -105,6 +105,9 @@ def _environment(cache: str, under_ncu: bool) -> dict[str, str]:
         "POPCORN_FD": _CLOSED_DESCRIPTOR,  # popcorn's own tests expect it set, and closed
         "CUTE_DSL_DISABLE_FILE_CACHING": "1",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",  # its pool would idle beside the timed calls
+        # Freed memory is kept, or a CPU kernel's time would be mostly page faults.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         "KINETO_LOG_LEVEL": "6",  # or the profiler announces each start and stop
         "PYTHONUTF8": "1",
     }
@@ -117,8 +120,7 @@ def _open_cache(root: Path, name: str) -> str:
         cache.mkdir(exist_ok=True)
         os.utime(cache)
     except OSError as error:
-        raise MachineFault(
-            "bad-setting",
+        raise usage_fault(
             f"can't make the build cache {cache}: {error.strerror}. "
             "Set KERNELJUDGE_CACHE to a folder that you may write to.",
         ) from None

@@ -1,0 +1,3 @@
+from kerneljudge.cli.app import main
+
+main()

@@ -1,0 +1,145 @@
+"""The `kerneljudge` command line. Commands import their work late, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import kerneljudge
+from kerneljudge.cli.options import Options
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Problem = Annotated[
+    Path, typer.Argument(metavar="PROBLEM", help="A problem's folder, or its task.yml.")
+]
+Submission = Annotated[
+    Path | None,
+    typer.Argument(metavar="[SUBMISSION]", help="Default: the problem's own submission.py."),
+]
+Indices = Annotated[
+    list[int] | None,
+    typer.Option(
+        "--case", metavar="INDEX", help="Run only this case, counting from 0. Repeatable."
+    ),
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a value in each case. Repeatable."),
+]
+CasesFile = Annotated[
+    Path | None, typer.Option("--cases", metavar="FILE", help="Take the cases from this file.")
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The contest's secret seed, which changes the tests."),
+]
+Replay = Annotated[
+    Path | None,
+    typer.Option(metavar="RESULT.json", help="Run a recorded result's cases and seeds again."),
+]
+Gpu = Annotated[
+    int | None, typer.Option(metavar="INDEX", min=0, help="Which of the visible GPUs to use.")
+]
+Json = Annotated[
+    str | None,
+    typer.Option("--json", metavar="FILE", help="Write the result record; - is standard output."),
+]
+
+_JUDGING_HELP = {
+    "test": "Check a submission on the problem's tests.",
+    "benchmark": "Check and time a submission on the problem's benchmarks.",
+    "leaderboard": "Run the tests and ranked benchmarks; print the score.",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kerneljudge {kerneljudge.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Check and time GPU-kernel submissions from outside their process."""
+
+
+def _judging(
+    context: typer.Context,
+    problem: Problem,
+    submission: Submission = None,
+    case: Indices = None,
+    assignment: Assignments = None,
+    cases: CasesFile = None,
+    seed: Seed = None,
+    replay: Replay = None,
+    gpu: Gpu = None,
+    json: Json = None,
+) -> None:
+    from kerneljudge.cli.judging import run
+
+    chosen = case or [], assignment or [], cases
+    run(Options(str(context.info_name), problem, submission, *chosen, seed, replay, gpu, json))
+
+
+for _name, _help in _JUDGING_HELP.items():
+    app.command(_name, help=_help)(_judging)
+
+
+@app.command()
+def profile(
+    problem: Problem,
+    submission: Submission = None,
+    case: Indices = None,
+    assignment: Assignments = None,
+    cases: CasesFile = None,
+    seed: Seed = None,
+    replay: Replay = None,
+    gpu: Gpu = None,
+    json: Json = None,
+    ncu: Annotated[bool, typer.Option("--ncu", help="Also run Nsight Compute.")] = False,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where traces and ncu reports are saved.")
+    ] = Path("."),
+) -> None:
+    """Show the time per kernel, and save a Chrome trace."""
+    from kerneljudge.cli.judging import run
+
+    chosen = case or [], assignment or [], cases
+    run(Options("profile", problem, submission, *chosen, seed, replay, gpu, json, ncu, out))
+
+
+@app.command()
+def doctor(gpu: Gpu = None, json: Json = None) -> None:
+    """Test this machine with a known kernel in the sandbox."""
+    from kerneljudge.cli.judging import run
+    from kerneljudge.cli.scaffold import TEMPLATE
+
+    run(Options("leaderboard", TEMPLATE, indices=[0], gpu=gpu, json=json, doctor=True))
+
+
+@app.command()
+def new(name: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to make.")]) -> None:
+    """Write a small working problem."""
+    from kerneljudge.cli.scaffold import write_problem
+
+    try:
+        write_problem(name)
+    except OSError as error:
+        raise typer.BadParameter(f"{name}: {error.strerror}", param_hint="NAME") from None
+    print(f"Wrote {name}. Edit its reference.py and task.yml, or try it as it is:")
+    print(f"  kerneljudge leaderboard {name}")
+
+
+def main() -> None:
+    app(prog_name="kerneljudge")

@@ -1,0 +1,47 @@
+"""Saves what `kerneljudge profile` finds, and notes the files in the result."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from kerneljudge.cli import ncu
+from kerneljudge.cli.options import Options
+from kerneljudge.faults import Fault, MachineFault, usage_fault
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.record import Failure, Notice, Result
+
+_NO_TRACE = Notice("no-trace", "the trace was too large to keep; profile a smaller case")
+
+
+def prepare(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise usage_fault(f"--out {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise usage_fault(f"--out {folder}: not a folder that can be written")
+
+
+def save(result: Result, job: Job, options: Options, status: Callable[[str], None]) -> Result:
+    cases, failure = [], result.failure
+    for case in result.benchmarks:
+        if profile := case.profile:
+            stem = options.out / f"{job.name}.{case.index}"
+            if profile.trace:
+                profile = replace(profile, trace_file=f"{stem}.trace.json")
+                Path(f"{stem}.trace.json").write_bytes(profile.trace)
+            if options.ncu and not failure:
+                status(f"ncu on benchmark {case.index}")
+                report = Path(f"{stem}.ncu-rep")
+                try:
+                    if not result.device or result.device.kind != "cuda":
+                        raise MachineFault("ncu", "ncu profiles only GPUs, and this ran on the CPU")
+                    kernels = ncu.profile(job, case.spec, report)
+                    kept = str(report) if kernels else None
+                    profile = replace(profile, ncu_file=kept, ncu_kernels=kernels)
+                except Fault as fault:
+                    failure = Failure.of(fault)
+            case = replace(case, profile=profile, warnings=[] if profile.trace else [_NO_TRACE])
+        cases.append(case)
+    return replace(result, benchmarks=cases, failure=failure)

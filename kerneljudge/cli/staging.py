@@ -1,0 +1,97 @@
+"""Turns a command's options and the problem's task.yml into a job."""
+
+from pathlib import Path
+from typing import cast
+
+from kerneljudge.cli.options import Options
+from kerneljudge.faults import several_gpus, usage_fault
+from kerneljudge.judge.job import SUBMISSION, Job, Mode
+from kerneljudge.judge.settings import Settings
+from kerneljudge.problem.cases import Case, override, parse_case, read_cases
+from kerneljudge.problem.sources import read_problem_files, read_submission, write_files
+from kerneljudge.problem.taskfile import Task, load_task
+from kerneljudge.reports.json_record import BadRecord, Replay, read_replay
+
+
+def stage_job(options: Options, folder: Path) -> Job:
+    """Writes the problem's files into the empty `folder`, as popcorn's runner would."""
+    task = load_task(options.problem)
+    if task.multi_gpu:
+        raise several_gpus()
+    submission = options.submission or task.folder / SUBMISSION
+    if not submission.exists():
+        raise usage_fault(f"{submission} does not exist; name a submission after the problem")
+    replay = _read_replay(options)
+    tests, benchmarks = _choose_cases(options, task, replay)
+    files = {**read_problem_files(task.files), SUBMISSION: read_submission(submission)}
+    write_files(files, folder)
+    ranked = options.mode == "leaderboard"
+    secrets = options.seed, replay.secret if replay else task.seed
+    return Job(
+        mode=cast(Mode, options.mode),
+        name=task.name,
+        folder=folder,
+        files=files,
+        settings=Settings.from_environment(),
+        tests=tests,
+        benchmarks=benchmarks,
+        secret=next((secret for secret in secrets if secret is not None), None),
+        ranking_by=task.ranking_by if ranked else None,
+        private=[task.folder, *filter(None, (options.cases, options.replay))],
+        replay=replay.seeds if replay else {},
+        test_timeout_s=task.test_timeout,
+        benchmark_timeout_s=task.ranked_timeout if ranked else task.benchmark_timeout,
+    )
+
+
+def _read_replay(options: Options) -> Replay | None:
+    if options.replay is None:
+        return None
+    if options.cases or options.assignments or options.seed is not None:
+        raise usage_fault("--replay brings its own cases and seeds; drop --cases, --set and --seed")
+    try:
+        return read_replay(options.replay)
+    except BadRecord as error:
+        raise usage_fault(str(error)) from None
+
+
+def _choose_cases(
+    options: Options, task: Task, replay: Replay | None
+) -> tuple[dict[int, Case], dict[int, Case]]:
+    """The tests and the benchmarks. The options act on the last stage that the command runs."""
+    stages = {"tests": dict(enumerate(task.tests)), "benchmarks": dict(enumerate(task.benchmarks))}
+    origin = str(options.replay or options.cases or task.folder / "task.yml")
+    if replay:
+        stages = {
+            stage: {index: parse_case(spec, origin) for index, spec in specs.items()}
+            for stage, specs in replay.specs.items()
+        }
+    stage = "tests" if options.mode == "test" else "benchmarks"
+    cases = dict(enumerate(read_cases(options.cases))) if options.cases else stages[stage]
+    if not cases:
+        raise usage_fault(f"{origin} has no {stage}; add some, or give --cases FILE")
+    if missing := [index for index in options.indices if index not in cases]:
+        known = f"{min(cases)} to {max(cases)}"
+        raise usage_fault(f"--case {missing[0]}: the {stage} in {origin} are numbered {known}")
+    if options.indices:
+        cases = {index: cases[index] for index in sorted(options.indices)}
+    elif options.mode == "leaderboard" and task.ranking_by == "last":
+        cases = {max(cases): cases[max(cases)]}
+    if options.assignments:
+        cases = _overridden(cases, options.assignments)
+    if stage == "tests":
+        return cases, {}
+    return stages["tests"] if options.mode == "leaderboard" else {}, cases
+
+
+def _overridden(cases: dict[int, Case], assignments: list[str]) -> dict[int, Case]:
+    """Cases that then differ only in their seed run once."""
+    distinct: dict[str, tuple[int, Case]] = {}
+    for index, case in cases.items():
+        for assignment in assignments:
+            case = override(case, assignment)
+        shape = repr(
+            sorted((key, repr(value)) for key, value in case.args.items() if key != "seed")
+        )
+        distinct.setdefault(shape, (index, case))
+    return dict(distinct.values())
