@@ -13,8 +13,8 @@ from kerneljudge.judge.evaluation import Evaluation
 
 Operation = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 WORKLOADS: dict[str, tuple[Operation, list[int]]] = {
-    "add": (torch.add, [1152, 3840, 9472]),
-    "matmul": (torch.matmul, [512, 2048, 4096]),
+    "add": (torch.add, [1024, 3840, 9472]),
+    "matmul": (torch.matmul, [512, 2176, 4096]),
 }
 ROUNDS = 40
 HEAD_START_CYCLES_PER_CALL = 50_000

@@ -32,7 +32,7 @@ def why(record: dict[str, Any]) -> str:
 
 def run_tests(problem: Path, reference: Path) -> tuple[Path | None, str]:
     """The submission that passed, and a summary."""
-    notes = []
+    notes: list[str] = []
     for name, submission in (("sample", problem / "submission.py"), ("reference", reference)):
         # A lock of its own: tests are not timed, so they may share the GPU.
         with tempfile.TemporaryDirectory() as locks:

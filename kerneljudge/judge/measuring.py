@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kerneljudge.devices.telemetry import Reading
 from kerneljudge.judge import soundness
@@ -14,7 +14,7 @@ from kerneljudge.judge.settings import Settings
 from kerneljudge.judge.statistics import TRUSTED_ROUNDS, StopRule, audited, summarise
 from kerneljudge.problem.seeds import fresh_draw
 
-_AUDIT_ROUNDS = 5
+_AUDIT_ROUNDS = 7
 _CALLS_TO_AFFORD_EXTRAS = 8
 _FLOOR_MARGIN = 0.5  # an input may hold an output buffer, or parts that need not be read
 _CLOCK_DRIFT = 0.02
@@ -46,7 +46,7 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
     edge = hand_over.edge_ns(first)
     del first
 
-    rule = StopRule(settings.target_error, settings.max_rounds, device.patience_s)
+    rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s)
     planner.settle()
     series = _collect(sampler, planner, hand_over, rule)
     # A worker that was slow in warm-up on purpose does not get to keep its short window.
@@ -89,6 +89,7 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
 def _collect(sampler: Sampler, planner: Planner, hand_over: HandOver, rule: StopRule) -> _Series:
     """Every round counts. One that went badly is charged, so that spoiling it can't help."""
     series, before = _Series(), sampler.spent_s
+    rule = replace(rule, resolution=hand_over.uncertainty_ns / planner.plan.calls)
     while not series.stop:
         played = planner.play()
         series.samples.append(planner.sample_ns(played))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kerneljudge.devices.host_memory import installed_bytes
 from kerneljudge.faults import MachineFault, usage_fault
+from kerneljudge.judge.statistics import TRUSTED_ROUNDS
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([MG])(?:i?B)?", re.IGNORECASE)
 _MAX_SECONDS = 1e6
@@ -22,8 +23,8 @@ def _default_cache() -> Path:
 class Settings:
     timeout_s: float = 150.0
     budget_s: float = 120.0
+    min_rounds: int = TRUSTED_ROUNDS
     max_rounds: int = 100
-    target_error: float = 0.001
     memory_bytes: int = field(default_factory=lambda: installed_bytes() // 2)
     require_sandbox: bool = False
     cache: Path = field(default_factory=_default_cache)

@@ -5,9 +5,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+TARGET_ERROR = 0.001
 TRUSTED_ROUNDS = 10  # fewer can agree by luck
 FEWEST_ROUNDS = 2
 SHORTEST_RUN_S = 0.1
+_NEGLIGIBLE_SHARE = 1 / 3  # added in quadrature, it raises the total error by 5%
 MAX_CALLS = 64  # each needs an input and a check, and more would add little precision
 
 
@@ -34,17 +36,20 @@ def robust_spread(samples: Sequence[float]) -> float:
 
 @dataclass(frozen=True)
 class StopRule:
-    target_error: float
+    min_rounds: int
     max_rounds: int
     patience_s: float
+    resolution: float = 0.0  # the error that the clock's calibration leaves in every sample
 
     def reason(self, samples: Sequence[float], spent_s: float, *, in_budget: bool) -> str | None:
         if len(samples) < FEWEST_ROUNDS:
             return None
-        if len(samples) >= TRUSTED_ROUNDS and spent_s >= SHORTEST_RUN_S:
+        if len(samples) >= self.min_rounds and spent_s >= SHORTEST_RUN_S:
             summary = summarise(samples)
-            if summary.err < self.target_error * summary.mean:
+            if summary.err < TARGET_ERROR * summary.mean:
                 return "precise"
+            if summary.err < self.resolution * _NEGLIGIBLE_SHARE:
+                return "resolution"
             if spent_s >= self.patience_s:
                 return "max-time"
         if len(samples) >= self.max_rounds:

@@ -11,7 +11,7 @@ A node is one of
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -130,20 +130,20 @@ class Outputs:
     def build(self, tensors: Sequence[torch.Tensor], classes: Mapping[str, type]) -> list[Any]:
         """One output per call, from a tensor per span. `classes` are the problem's own."""
         remaining = iter(tensors)
+        return [_build(tree, remaining, classes) for tree in self.trees]
 
-        def build(node: Any) -> Any:
-            kind, body = node[0], node[-1]
-            if kind == "tensor":
-                return next(remaining)
-            if kind == "value":
-                return body
-            if kind in ("tuple", "list"):
-                items = [build(item) for item in body]
-                return tuple(items) if kind == "tuple" else items
-            fields = {key: build(item) for key, item in body}
-            return fields if kind == "dict" else _record(kind, classes.get(node[1]), fields)
 
-        return [build(tree) for tree in self.trees]
+def _build(node: Any, tensors: Iterator[torch.Tensor], classes: Mapping[str, type]) -> Any:
+    kind, body = node[0], node[-1]
+    if kind == "tensor":
+        return next(tensors)
+    if kind == "value":
+        return body
+    if kind in ("tuple", "list"):
+        items = [_build(item, tensors, classes) for item in body]
+        return tuple(items) if kind == "tuple" else items
+    fields = {key: _build(item, tensors, classes) for key, item in body}
+    return fields if kind == "dict" else _record(kind, classes.get(node[1]), fields)
 
 
 class _NamedTuple(tuple[Any, ...]):

@@ -58,24 +58,27 @@ def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
     return struct.pack("HBBI", code, if_true, if_false, value)
 
 
-def install(denied: Iterable[int]) -> None:
-    """Fails the calls with these numbers, new user namespaces and non-local sockets."""
-    allow, deny = _step(_RETURN, _ALLOW), _step(_RETURN, _FAIL_WITH | errno.EPERM)
-    argument = _step(_LOAD, _FIRST_ARGUMENT_AT)
-    steps = [_step(_LOAD, _ARCH_AT), _step(_IF_EQUAL, _AUDIT_ARCH[_machine()], 1), deny]
-    steps += [_step(_LOAD, _CALL_AT), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), deny]
+_PERMIT, _DENY = _step(_RETURN, _ALLOW), _step(_RETURN, _FAIL_WITH | errno.EPERM)
+
+
+def install(denied: Iterable[int], further_steps: Iterable[bytes] = ()) -> None:
+    """Fails the calls with these numbers, and what `further_steps` refuses."""
+    steps = [_step(_LOAD, _ARCH_AT), _step(_IF_EQUAL, _AUDIT_ARCH[_machine()], 1), _DENY]
+    steps += [_step(_LOAD, _CALL_AT), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), _DENY]
     for call in denied:
-        steps += [_step(_IF_EQUAL, call, 0, 1), deny]
-    # A filter can't read clone3's flags; libc falls back to clone when it seems absent.
-    steps += [_step(_IF_EQUAL, number("clone3"), 0, 1), _step(_RETURN, _FAIL_WITH | errno.ENOSYS)]
-    steps += [_step(_IF_EQUAL, number("clone"), 0, 4), argument]
-    steps += [_step(_IF_ANY_BIT, _CLONE_NEWUSER, 0, 1), deny, allow]
-    steps += [_step(_IF_EQUAL, number("socket"), 0, 3), argument]
-    steps += [_step(_IF_EQUAL, socket.AF_UNIX, 1), deny, allow]
+        steps += [_step(_IF_EQUAL, call, 0, 1), _DENY]
+    steps += [*further_steps, _PERMIT]
     program = ctypes.create_string_buffer(b"".join(steps))
     header = struct.pack("HP", len(steps), ctypes.addressof(program))
     linux.prctl(_PR_SET_SECCOMP, _MODE_FILTER, header)
 
 
 def restrict(*, may_connect: bool) -> None:
-    install(number(name) for name in (_DENIED if may_connect else (*_DENIED, "connect")))
+    argument = _step(_LOAD, _FIRST_ARGUMENT_AT)
+    # A filter can't read clone3's flags; libc falls back to clone when it seems absent.
+    steps = [_step(_IF_EQUAL, number("clone3"), 0, 1), _step(_RETURN, _FAIL_WITH | errno.ENOSYS)]
+    steps += [_step(_IF_EQUAL, number("clone"), 0, 4), argument]
+    steps += [_step(_IF_ANY_BIT, _CLONE_NEWUSER, 0, 1), _DENY, _PERMIT]
+    steps += [_step(_IF_EQUAL, number("socket"), 0, 3), argument]
+    steps += [_step(_IF_EQUAL, socket.AF_UNIX, 1), _DENY]
+    install(map(number, _DENIED if may_connect else (*_DENIED, "connect")), steps)

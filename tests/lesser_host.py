@@ -1,0 +1,43 @@
+"""Runs a command as if the machine were another: `lesser_host.py LACK,... COMMAND...`"""
+
+import os
+import sys
+from pathlib import Path
+
+from kerneljudge.worker import linux, seccomp
+
+USER = 54321
+LANDLOCK_CREATE_RULESET = 444
+NEW_MOUNTS, BIND, PRIVATE_TREE = 0x20000, 4096 | 16384, (1 << 18) | 16384
+
+
+def become_ordinary_user():
+    """With root's home, and the Python in it, as its own private home."""
+    home = Path.home()
+    needed = {Path(path) for path in (sys.base_prefix, sys.prefix, os.environ["PYTHONPATH"])}
+    linux.call("unshare", NEW_MOUNTS)
+    linux.call("mount", None, b"/", None, PRIVATE_TREE, None)
+    here = Path.cwd()
+    for top, paths in ((home, needed), (Path("/tmp"), {here, *needed})):
+        kept = {path: os.open(path, os.O_PATH) for path in paths if path.is_relative_to(top)}
+        linux.call("mount", b"tmpfs", bytes(top), b"tmpfs", 0, f"mode=700,uid={USER}".encode())
+        for path in sorted(kept):
+            path.mkdir(parents=True, exist_ok=True)
+            source = f"/proc/self/fd/{kept[path]}".encode()
+            linux.call("mount", source, bytes(path), None, BIND, None)
+    for path in (here, *here.iterdir()):
+        os.chown(path, USER, USER)
+    os.chdir(here)
+    os.environ["KERNELJUDGE_CACHE"] = str(home / "cache")
+    os.setgroups([])
+    os.setgid(USER)
+    os.setuid(USER)
+
+
+lacks = sys.argv[1].split(",")
+if "root" in lacks and os.getuid() == 0:
+    become_ordinary_user()
+linux.forbid_new_privileges()
+calls = {"namespaces": seccomp.number("unshare"), "landlock": LANDLOCK_CREATE_RULESET}
+seccomp.install(call for name, call in calls.items() if name in lacks)
+os.execv(sys.argv[2], sys.argv[2:])

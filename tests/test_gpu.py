@@ -1,0 +1,132 @@
+"""What only a GPU can show. The corpus and the crossing tests have GPU entries too."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pynvml
+import pytest
+
+from support import DOUBLES, DOUBLING, ROOT, EvalProcess, judge, write_problem
+
+pytestmark = pytest.mark.gpu
+AXPY = ROOT / "problems" / "axpy"
+ON_GPU = DOUBLING + "generate_input = lambda size, seed: torch.randn(size, device='cuda')\n"
+
+
+def record_of(tmp_path, *arguments):
+    command = [sys.executable, "-m", "kerneljudge", *arguments, "--json", "-"]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    return json.loads(
+        subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).stdout
+    )
+
+
+@pytest.mark.parametrize("kind", ["", "_triton", "_cute", "_cuda"])
+def test_each_toolchain_compiles_in_the_sandbox(tmp_path, kind):
+    if kind == "_cute":
+        pytest.importorskip("cutlass")
+    record = record_of(tmp_path, "test", AXPY, AXPY / f"submission{kind}.py")
+    assert record["failure"] is None
+
+
+def test_torch_compile_works(tmp_path):
+    submission = (
+        "import torch\ncustom_kernel = torch.compile(lambda data: data * 2, fullgraph=True)"
+    )
+    assert judge(tmp_path, submission, ON_GPU).failure is None
+
+
+def test_inline_cuda_is_built_once(tmp_path):
+    def built():
+        assert record_of(tmp_path, "test", AXPY, source)["failure"] is None
+        return [path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("*.so")]
+
+    source = AXPY / "submission_cuda.py"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERNELJUDGE_CACHE", str(tmp_path / "cache"))
+        assert built() == built() != []
+
+
+def test_a_cute_compile_error_is_a_readable_verdict(tmp_path):
+    pytest.importorskip("cutlass")
+    broken = tmp_path / "broken.py"
+    source = (AXPY / "submission_cute.py").read_text()
+    mma = "    cute.nvgpu.warp.MmaF16BF16Op(cutlass.Float16, cutlass.Float32, (3, 5, 7))\n"
+    broken.write_text(source.replace("    blocks = ", mma + "    blocks = "))
+    failure = record_of(tmp_path, "test", AXPY, broken, "--case", "0")["failure"]
+    assert (failure["owner"], failure["reason"]) == ("submission", "exception")
+    assert "OpError" in failure["message"]
+    assert "shape_mnk" in failure["message"]
+
+
+@pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
+def test_ncu_sees_the_submissions_kernel_and_none_of_ours(tmp_path):
+    record = record_of(tmp_path, "profile", ROOT, "--case", "3", "--ncu", "--out", tmp_path)
+    kernels = record["benchmarks"][0]["profile"]["ncu_kernels"]
+    assert [kernel["name"] for kernel in kernels] == ["_grouped_gemm"]
+
+
+def gpu_processes():
+    pynvml.nvmlInit()
+    gpu = pynvml.nvmlDeviceGetHandleByIndex(0)
+    return {process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_nothing_on_the_gpu(tmp_path, number):
+    submission = """
+        import torch
+        def custom_kernel(data):
+            torch.cuda._sleep(40_000_000_000)
+            print("started")
+            return data
+    """
+    before = gpu_processes()
+    running = EvalProcess(write_problem(tmp_path, submission, ON_GPU))
+    assert running.process.stdout.readline() == "started\n"
+    assert len(gpu_processes() - before) == 2
+    running.process.send_signal(number)
+    running.finish()
+    deadline = time.monotonic() + 10
+    while gpu_processes() - before and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not gpu_processes() - before
+
+
+@pytest.mark.alone
+def test_a_busy_gpu_is_refused(tmp_path):
+    tenant = """
+import time, torch
+end = time.monotonic() + 60
+torch.cuda._sleep(1)
+print(flush=True)
+while time.monotonic() < end:
+    torch.cuda._sleep(200_000_000)
+    torch.cuda.synchronize()
+"""
+    with subprocess.Popen([sys.executable, "-c", tenant], stdout=subprocess.PIPE) as busy:
+        try:
+            busy.stdout.readline()
+            failure = judge(tmp_path, DOUBLES, ON_GPU, mode="benchmark").failure
+        finally:
+            busy.kill()
+    assert (failure.owner, failure.reason) == ("machine", "sharing")
+    assert "another program is probably using it" in failure.message
+
+
+def test_refused_sharing_says_what_to_change(tmp_path, monkeypatch):
+    from cuda.bindings import driver as cu
+
+    def cuIpcOpenMemHandle(*_):
+        return cu.CUresult.CUDA_ERROR_NOT_SUPPORTED, 0
+
+    monkeypatch.setattr(cu, "cuIpcOpenMemHandle", cuIpcOpenMemHandle)
+    failure = judge(tmp_path, DOUBLES, ON_GPU).failure
+    assert (failure.owner, failure.reason) == ("machine", "sharing")
+    assert "compute mode Default" in failure.message

@@ -1,0 +1,31 @@
+import os
+import shutil
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    def run(*command):
+        environment = {**os.environ, "PYTHONPATH": str(site), "KERNELJUDGE_BUDGET": "1"}
+        environment["TMPDIR"] = str(tmp_path)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    source, site = tmp_path / "source", tmp_path / "site-packages"
+    shutil.copytree(ROOT / "kerneljudge", source / "kerneljudge")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "source")
+    shutil.rmtree(source)
+    (wheel,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+
+    assert str(site) in run(sys.executable, "-c", "import kerneljudge; print(kerneljudge.__file__)")
+    assert (site / "kerneljudge" / "devices" / "kernels.ptx").exists()
+    run(sys.executable, site / "bin" / "kerneljudge", "new", "demo")
+    assert "score" in run(sys.executable, site / "bin" / "kerneljudge", "leaderboard", "demo")
