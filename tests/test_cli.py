@@ -159,7 +159,8 @@ def test_ncu_without_counters_offers_the_timeline(demo, monkeypatch):
 
 def test_ncu_figures_are_read():
     text = (
-        '==WARNING== clocks\n"ID","Kernel Name","gpu__time_duration.sum","launch__registers_per_thread"\n'
+        '==WARNING== clocks\n"ID","Kernel Name",'
+        '"gpu__time_duration.sum","launch__registers_per_thread"\n'
         '"","","ns","register/thread"\n"0","add<float, 4>","21,184","32"\n'
     )
     (kernel,) = ncu.parse_report(text)

@@ -53,7 +53,8 @@ def portrait(data):
          cache.linear.weight.requires_grad, data["views"][0] is data["views"][-1]]
 
 def check_implementation(data, output):
-    wrong = [(got, wanted) for got, wanted in zip(output, portrait(data), strict=True) if got != wanted]
+    pairs = zip(output, portrait(data), strict=True)
+    wrong = [(got, wanted) for got, wanted in pairs if got != wanted]
     poisoned = data["unwritten"].tolist() == [0x55] * 33
     return poisoned and not wrong, str(wrong)
 """
