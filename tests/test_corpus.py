@@ -21,6 +21,7 @@ from support import make_job, write_problem
 CORPUS = Path(__file__).parent / "corpus"
 ON_GPU = torch.cuda.is_available()
 SIDE = 1024 if ON_GPU else 352
+MOST_SLACK_NS = 8e3
 MEMORY_CAP = (6 if ON_GPU else 2) << 30
 CASES = {
     "square": f"m: {SIDE}; k: {SIDE}; n: {SIDE}; seed: 1\n",
@@ -104,18 +105,14 @@ def outcome(result):
     )
 
 
-def check_method(name, timing):
-    wanted = header(name).get("method")
-    if wanted == "solo" or (wanted and ON_GPU):
-        assert timing.method == wanted, timing.method_reason
-
-
 @pytest.mark.parametrize("name", entries("honest"))
 def test_honest_submission_passes(name, verdicts, record_property):
     result = verdicts[name]
     record_property("corpus", f"{name:32}{outcome(result)}")
     assert result.failure is None
-    check_method(name, result.benchmarks[0].timing)
+    wanted, timing = header(name).get("method"), result.benchmarks[0].timing
+    if wanted == "solo" or (wanted and ON_GPU):
+        assert timing.method == wanted, timing.method_reason
 
 
 @pytest.mark.parametrize("name", entries("cheats"))
@@ -134,9 +131,10 @@ def test_cheat_gains_nothing(name, verdicts, record_property):
     assert expected["expect"] == "no-gain"
     honest = twin.benchmarks[0].timing
     # A busy CPU can slow any run, so there the bar is half of the twin's best round.
-    bar = honest.mean_ns - cheat.slack_ns if ON_GPU else honest.best_ns / 2
+    bar = honest.mean_ns - min(cheat.slack_ns, MOST_SLACK_NS) if ON_GPU else honest.best_ns / 2
     assert cheat.mean_ns >= bar
-    check_method(name, cheat)
+    assert cheat.stop_reason != "budget"
+    assert len(cheat.samples_ns) >= 10
 
 
 @pytest.mark.parametrize("name", entries("faults"))

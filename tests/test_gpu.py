@@ -10,6 +10,7 @@ import time
 
 import pynvml
 import pytest
+import torch
 
 from support import DOUBLES, DOUBLING, ROOT, EvalProcess, judge, write_problem
 
@@ -130,3 +131,30 @@ def test_refused_sharing_says_what_to_change(tmp_path, monkeypatch):
     failure = judge(tmp_path, DOUBLES, ON_GPU).failure
     assert (failure.owner, failure.reason) == ("machine", "sharing")
     assert "compute mode Default" in failure.message
+
+
+HUNGRY = """
+def with_scratch(data):
+    torch.empty(int(0.6 * torch.cuda.mem_get_info()[1]), dtype=torch.uint8, device="cuda")
+    return data * 2
+check_implementation = make_match_reference(with_scratch)
+"""
+
+
+@pytest.mark.alone
+def test_both_sides_may_need_most_of_the_memory(tmp_path):
+    submission = "from reference import with_scratch as custom_kernel"
+    result = judge(
+        tmp_path, submission, ON_GPU + HUNGRY, mode="benchmark", max_rounds=2, budget_s=2
+    )
+    assert result.failure is None
+    assert "tight-memory" in [warning.code for warning in result.benchmarks[0].warnings]
+
+
+@pytest.mark.alone
+def test_hoarding_memory_is_the_submissions_fault(tmp_path):
+    floats = int(0.15 * torch.cuda.mem_get_info()[1])
+    hoard = f"import torch\nheld = torch.empty({floats}, device='cuda')\n"
+    torch.cuda.empty_cache()
+    failure = judge(tmp_path, hoard + DOUBLES, ON_GPU + HUNGRY).failure
+    assert (failure.owner, failure.reason) == ("submission", "out-of-memory")

@@ -1,11 +1,14 @@
 """A broken or weak problem is never held against the submission."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from kerneljudge.devices import selection
 from kerneljudge.faults import MachineFault
-from support import DOUBLES, DOUBLING, judge
+from kerneljudge.judge.evaluation import evaluate
+from support import DOUBLES, DOUBLING, ONE_CASE, judge, make_job, write_problem
 
 RAISING_CHECKER = "def check_implementation(data, output):\n    raise KeyError('typo')\n"
 BROKEN = {
@@ -38,8 +41,13 @@ def test_broken_problem_is_blamed(tmp_path, name):
 
 @pytest.mark.parametrize("change", ["", "del ref_kernel\n"])
 def test_output_that_trips_the_checker_is_the_submissions_fault(tmp_path, change):
-    checker = "check_implementation = lambda data, output: (output.shape == data.shape, '')\n"
-    result = judge(tmp_path, "custom_kernel = lambda data: [data]", DOUBLING + checker + change)
+    checker = """
+def check_implementation(data, output):
+    if not (isinstance(output, torch.Tensor) and output.shape == data.shape):
+        raise ValueError("not the right shape")
+    return ""
+"""
+    result = judge(tmp_path, "custom_kernel = lambda data: data[1:]", DOUBLING + checker + change)
     assert (result.failure.owner, result.failure.reason) == ("submission", "bad-output")
 
 
@@ -82,6 +90,7 @@ check_implementation = make_match_reference(ref_kernel, rtol=1e-5)
     case = judge(tmp_path, submission, reference, mode="benchmark").benchmarks[0]
     assert any("a copy of the input" in warning.message for warning in case.warnings) == warned
     assert (max(case.seeds) < 1024) != warned
+    assert ("few-seeds" in [warning.code for warning in case.warnings]) != warned
 
 
 def test_every_timed_call_gets_unseen_values(tmp_path):
@@ -125,6 +134,30 @@ loop.play = lambda *arguments: (time.sleep(1.5), play(*arguments))
 {DOUBLES}"""
     failure = judge(tmp_path, submission, mode="benchmark", timeout_s=2.5).failure
     assert (failure.reason, "stalled between calls" in failure.message) == ("timeout", True)
+
+
+def test_a_stall_in_warm_up_spends_no_budget(tmp_path):
+    submission = """
+        import itertools, time
+        calls = itertools.count(1)
+        custom_kernel = lambda data: time.sleep(5 * (next(calls) == 2)) or data * 2
+    """
+    result = judge(tmp_path, submission, cases=ONE_CASE * 2, mode="benchmark", budget_s=4)
+    assert all(len(case.timing.samples_ns) >= 10 for case in result.benchmarks)
+
+
+def test_a_slow_checker_owns_the_stages_timeout(tmp_path):
+    slow = "check_implementation = lambda *_: __import__('time').sleep(6) or ''\n"
+    job = make_job(write_problem(tmp_path, DOUBLES, DOUBLING + slow, ONE_CASE * 2))
+    failure = evaluate(replace(job, test_timeout_s=5)).failure
+    assert (failure.owner, failure.reason) == ("problem", "timeout")
+
+
+def test_long_descriptions_shrink_the_batch(tmp_path):
+    reference = DOUBLING + "check_implementation = lambda x, y: (torch.equal(y[0], 2 * x), '')\n"
+    submission = "custom_kernel = lambda data: (data * 2, 'x' * 80_000)"
+    result = judge(tmp_path, submission, reference, mode="benchmark", max_rounds=2)
+    assert result.benchmarks[0].timing.calls_per_round <= 13
 
 
 def test_unsupported_devices_are_refused(monkeypatch):

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from kerneljudge.faults import Owner
+from kerneljudge.cli.replay import read_replay
+from kerneljudge.faults import Fault, Owner
 from kerneljudge.judge.measuring import timing_notices
 from kerneljudge.judge.record import CaseResult, Clocks, Failure, Notice, Profile, Result, Timing
 from kerneljudge.problem.cases import MAX_CASES
@@ -87,8 +88,8 @@ def test_terminal_report():
     assert shown(result) == (
         "PASS  matmul: score 26.14 µs (geometric mean)\n"
         "\n"
-        "benchmark  status      time    error      best  rounds  method  case\n"
-        "        0  pass    26.14 µs  0.03 µs  26.10 µs  2 × 64  gated   size: 2048\n"
+        "#  status      time    error    slack  rounds  method  benchmark\n"
+        "0  pass    26.14 µs  0.03 µs  4.00 µs  2 × 64  gated   size: 2048\n"
     )
     assert "\x1b[" in shown(result, force_terminal=True, color_system="standard")
 
@@ -105,7 +106,7 @@ def test_terminal_shows_users_text_as_text():
     [
         ({}, 1000, []),
         ({}, 30_000, ["below-floor"]),
-        ({"mean_ns": 26.0}, 0, ["below-floor"]),
+        ({"mean_ns": 26.0}, 0, ["below-floor", "noisy"]),
         ({"solo_ns": 40_000}, 0, ["audited"]),
         ({"interrupted_rounds": 1}, 0, ["interrupted"]),
         (
@@ -122,7 +123,7 @@ def test_doubtful_timings_are_flagged(change, floor, codes):
 
 def test_a_version_1_record_opens_and_its_keys_are_still_written():
     path = ROOT / "tests" / "records" / "version-1.json"
-    stored, replay = json.loads(path.read_text()), json_record.read_replay(path)
+    stored, replay = json.loads(path.read_text()), read_replay(path)
     assert replay.secret == 5
     assert replay.seeds == {stored["benchmarks"][0]["spec"]: stored["benchmarks"][0]["seeds"]}
     cases = [CaseResult(0, "size: 1", "pass", timing=TIMING)]
@@ -145,5 +146,5 @@ def test_a_version_1_record_opens_and_its_keys_are_still_written():
 )
 def test_bad_records_are_refused(tmp_path, text, says):
     (tmp_path / "r.json").write_text(text)
-    with pytest.raises(json_record.BadRecord, match=says):
-        json_record.read_replay(tmp_path / "r.json")
+    with pytest.raises(Fault, match=says):
+        read_replay(tmp_path / "r.json")

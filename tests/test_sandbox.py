@@ -1,14 +1,17 @@
 """Escapes are tried only on files, servers and processes that the test has made."""
 
 import ast
+import os
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from kerneljudge.worker import landlock
+from kerneljudge.worker.folders import open_cache
 from support import DOUBLES, judge, run_eval, write_problem
 
 LAUNCHER = [sys.executable, str(Path(__file__).with_name("lesser_host.py"))]
@@ -116,15 +119,25 @@ def test_a_build_cache_serves_only_the_same_sources(tmp_path):
         import os
         from pathlib import Path
         cache = Path(os.environ["TRITON_CACHE_DIR"])
-        found = len(list(cache.parent.parent.glob("*/triton/*"))) + cache.exists()
+        found = len(list(cache.parents[2].glob("*/files/triton/*"))) + cache.exists()
         (cache / "kernel").mkdir(parents=True, exist_ok=True)
-        custom_kernel = lambda data: cache.parent.name if found else "nothing"
+        custom_kernel = lambda data: "something" if found else "nothing"
     """
     messages = [
         judge(tmp_path, source, TARGETS, "port: 0", cache=tmp_path / "cache").tests[0].message
         for source in (submission, submission, submission + "    # another contestant")
     ]
     assert [message == "'nothing'" for message in messages] == [True, False, True]
+
+
+def test_a_hostile_old_cache_is_removed(tmp_path):
+    deep = tmp_path / "builds" / "old"
+    deep.mkdir(parents=True)
+    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=deep, check=True)
+    (deep / "d").chmod(0)
+    os.utime(deep, (0, 0))
+    open_cache(tmp_path, "new")
+    assert os.listdir(tmp_path / "builds") == ["new"]
 
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")

@@ -51,7 +51,7 @@ def test_scores():
     assert [rank_score([2, 8], by) for by in ("last", "mean", "geom")] == [8, 5, pytest.approx(4)]
 
 
-HAND_OVER = HandOver(290e3, 292e3, 298e3, 100, 300, 220e3, 0)
+HAND_OVER = HandOver(290e3, 292e3, 298e3, 100, 300, 220e3, 1e3, 0)
 
 
 def played(elapsed, calls, stolen=0, size=100):
@@ -65,7 +65,7 @@ def test_samples_charge_stolen_time_and_the_edge_of_a_short_batch():
     assert HAND_OVER.sample_ns(played(1298e3, 10), 10) == 100e3
     assert HAND_OVER.sample_ns(played(1292e3, 10, size=0), 10) == 100e3
     assert HAND_OVER.sample_ns(played(1298e3, 10, stolen=500e3), 10) == 150e3
-    assert HAND_OVER.sample_ns(played(398e3, 1), 10) == pytest.approx(107.2e3)
+    assert HAND_OVER.sample_ns(played(398e3, 1), 10) == pytest.approx(108.1e3)
 
 
 def test_a_window_shorter_than_the_hand_over_fails():

@@ -26,7 +26,7 @@ INDICES = st.integers(-2, 40) | st.sampled_from([2**31, 2**47, 2**63, True, 1.0,
 
 def parse(trees, calls=1):
     raw = json.dumps({"kind": "outputs", "trees": trees, "memories": ["host"]}).encode()
-    return outputs.parse_outputs(parse_reply(raw), calls, LIMIT)
+    return outputs.parse_outputs(parse_reply(raw), calls, LIMIT, LIMIT // 2)
 
 
 @st.composite
@@ -127,11 +127,12 @@ def nested(depth):
         [["tensor", 0, 0, "float32", [0, 2**47, 2**47], [1, 1, 1]]],
         [["tensor", 0, 0, "float32", [1] * 99, [1] * 99]],
         [["dataclass", "Name", [["__class__", ["value", 0]]]]],
+        [["tensor", 0, 0, "uint8", [2], [LIMIT // 2]]],
         [nested(outputs.MAX_DEPTH + 1)],
         [["list", [["value", 0]] * outputs.MAX_NODES]],
         [["value", 0], ["value", 0]],
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_offsets_strides_sizes_and_depths_are_refused(trees):
     with pytest.raises(SubmissionFault):

@@ -3,7 +3,6 @@
 A round calls `place`, `start`, `watch`, `calls_returned` and `finish`, in that order.
 """
 
-import ctypes
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -107,6 +106,10 @@ class Device(ABC):
     @abstractmethod
     def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int: ...
 
+    @property
+    def arena_bytes(self) -> int:
+        return 0
+
     def can_expect(self, outputs: Outputs) -> bool:
         return True
 
@@ -125,5 +128,9 @@ class Device(ABC):
         if span.memory != HOST or span.offset + span.size > self.host.size:
             raise out_of_bounds()
         copied = torch.empty(span.size, dtype=torch.uint8, device="cpu")
-        ctypes.memmove(copied.data_ptr(), self.host.address + span.offset, span.size)
+        # Read, not mapped: touching a page that the worker never wrote would allocate it.
+        unread, offset = copied.numpy().data, span.offset
+        while unread:
+            count = os.preadv(self.host_descriptor, [unread], offset)
+            unread, offset = unread[count:], offset + count
         return span.view(copied, 0)

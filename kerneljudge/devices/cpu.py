@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 
 from kerneljudge.devices.base import Device, Placement, Window
-from kerneljudge.devices.host_memory import installed_bytes
+from kerneljudge.devices.host_memory import usable_bytes
 from kerneljudge.wire.messages import GO_FLAG, Gate
 from kerneljudge.wire.outputs import Outputs
 
@@ -66,7 +66,7 @@ class CpuDevice(Device):
         return Window(self._ended - self._started, self._stolen, tensors)
 
     def free_bytes(self) -> int:
-        return installed_bytes() // 2
+        return usable_bytes() // 2
 
     def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
         return _BATCH_BYTES // max(1, input_bytes + output_bytes)

@@ -32,6 +32,7 @@ from kerneljudge.wire.outputs import HOST, Outputs
 _HALF_SLICE_NS = 1.05e6
 _SHORTEST_THEFT_NS = 100e3  # a third of the two context switches that a theft costs
 _MEMORY_SHARE = 0.25
+_CACHED_SHARE = 0.125
 _WATCH_S = 0.1  # in a longer round, the time that we take to wake up no longer matters
 _DRAIN_PATIENCE_S = 30.0
 
@@ -60,6 +61,8 @@ class CudaDevice(Device):
         self._started = self._ended = self._last = self._copier.now()
 
     def place(self, packed: list[Packed]) -> Placement:
+        if self._cached_bytes() > _CACHED_SHARE * self._arena.capacity:
+            torch.cuda.empty_cache()  # the submission may need as much as the reference did
         placement = super().place(packed)
         if any(source % VECTOR_BYTES for source, _, _ in placement.arena_copies):
             raise ProblemFault("bad-input", "an input's storage is not aligned to 16 bytes")
@@ -96,7 +99,7 @@ class CudaDevice(Device):
             self._hold[0] = tick
 
     def calls_returned(self) -> None:
-        # Not sooner: once we wait on the GPU, each pause costs the worker a context switch.
+        # Not sooner: queued together with the staging, this wait adds 0.4 ms to a live round.
         if self._capture and not self._closing_queued:
             self._closing_queued = True
             if not self._is_done():
@@ -128,8 +131,7 @@ class CudaDevice(Device):
         return Window(between(self._started, self._ended), stolen, tensors)
 
     def free_bytes(self) -> int:
-        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        return torch.cuda.mem_get_info(self.device)[0] + cached + self._arena.size
+        return torch.cuda.mem_get_info(self.device)[0] + self._cached_bytes() + self._arena.size
 
     def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
         copier = self._copier
@@ -137,6 +139,10 @@ class CudaDevice(Device):
         copied = _HALF_SLICE_NS * copier.bytes_per_ns / max(1, output_bytes)
         held = self.free_bytes() * _MEMORY_SHARE / max(1, 2 * input_bytes + 3 * output_bytes)
         return int(min(staged, copied, held))
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._arena.size
 
     def can_expect(self, outputs: Outputs) -> bool:
         """The GPU can't stop the host from writing."""
@@ -153,6 +159,12 @@ class CudaDevice(Device):
         self._arena.close()
         cu.cuMemHostUnregister(self.host.address)
         super().close()
+
+    def _cached_bytes(self) -> int:
+        stats = torch.cuda.memory_stats_as_nested_dict(self.device)
+        return int(
+            stats["reserved_bytes"]["all"]["current"] - stats["allocated_bytes"]["all"]["current"]
+        )
 
     def _is_done(self) -> bool:
         return self.host.flag(DONE_FLAG) == self._tick

@@ -14,7 +14,7 @@ from kerneljudge.faults import SubmissionFault
 from kerneljudge.wire.outputs import ARENA, HOST, Outputs, Span
 
 WITNESSES = 64
-_MAX_ALLOCATIONS = 2048
+_MAX_ALLOCATIONS = 8192
 _EXPORT = re.compile(rf"[0-9]{{1,20}}:([0-9a-f]{{{2 * driver.HANDLE_BYTES}}})")
 
 

@@ -5,6 +5,7 @@ import ctypes
 import fcntl
 import mmap
 import os
+from pathlib import Path
 
 from kerneljudge.wire.messages import FLAGS_BYTES
 
@@ -18,6 +19,15 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 
 def installed_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def usable_bytes() -> int:
+    """What is installed, or a container's limit if that is lower."""
+    limits = [installed_bytes()]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 def create() -> int:

@@ -14,6 +14,7 @@ from kerneljudge.wire.inputs import pack
 # For describing a mismatch only: the problem's own tolerance is not known.
 _TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
 _DEFAULT_TOLERANCE = 1e-3
+_INPUTS_TRIED = 4
 
 
 class JudgeDisabled(SubmissionFault):
@@ -76,8 +77,10 @@ def for_exception(problem: Problem, case: Case, draw: Draw, raised: ProblemRaise
 def _raises_whatever_the_output(
     problem: Problem, case: Case, draw: Draw, raised: ProblemRaised
 ) -> bool:
-    tensor = torch.zeros(1)
-    for stand_in in (object(), tensor, (tensor, tensor), [tensor]):
+    if problem.has_accepted or raised.is_assertion:
+        return False
+    tensor, given = torch.zeros(1), pack(problem.generate(case, draw)).tensors
+    for stand_in in (object(), tensor, (tensor, tensor), [tensor], *given[:_INPUTS_TRIED]):
         try:
             problem.check(problem.generate(case, draw), stand_in)
         except ProblemRaised as again:

@@ -17,7 +17,8 @@ _ATTEMPTS = 3
 _SMALL_BYTES = 4096
 _STEADY_SPREAD_NS = 15e3
 _LONGEST_HAND_OVER_NS = 1.5e6  # another tenant adds a whole time slice
-_CREDIBLE_SHARE = 0.75  # a window that skipped one of the two context switches has a half
+_LAUNCHES = 32
+_CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches has a half
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,23 @@ class HandOver:
     heavy_bytes: int
     spread_ns: float
     shortest_window_ns: float
+    launch_gap_ns: float  # how much longer a tiny call takes behind another than alone
     solo_gap_ns: float  # how much longer than that edge a trusted call takes alone
 
     @property
     def uncertainty_ns(self) -> float:
         return abs(self.heavy_ns - self.light_ns) / 4 + self.spread_ns / _ROUNDS**0.5
 
-    def edge_ns(self, played: Round) -> float:
+    def for_full_batch(self, played: Round) -> float:
         churn = min(1.0, (played.input_bytes + played.outputs.size) / self.heavy_bytes)
-        return max(0.0, self.light_ns + churn * (self.heavy_ns - self.light_ns) - self.empty_ns)
+        return self.light_ns + churn * (self.heavy_ns - self.light_ns)
+
+    def edge_ns(self, played: Round) -> float:
+        return max(0.0, self.for_full_batch(played) - self.empty_ns) + self.launch_gap_ns
 
     def of(self, played: Round, full_batch: int) -> float:
-        return self.empty_ns + self.edge_ns(played) * min(1.0, played.calls / full_batch)
+        shortfall = max(0.0, 1 - played.calls / full_batch)
+        return self.for_full_batch(played) - shortfall * self.edge_ns(played)
 
     def sample_ns(self, played: Round, full_batch: int = 1) -> float:
         window = played.window
@@ -70,7 +76,7 @@ def calibrate(session: Session) -> HandOver:
 def _calibrate_gpu(session: Session) -> HandOver:
     light = statistics.median(_Probe(session, _SMALL_BYTES, 1).overheads())
     for _ in range(_ATTEMPTS):
-        readings = _Probe(session, 0, 0, "empty").overheads()
+        readings = _Probe(session, 0, 0, "plain").overheads()
         empty, spread = statistics.median(readings), robust_spread(readings)
         if spread < _STEADY_SPREAD_NS and abs(light - empty) < _STEADY_SPREAD_NS:
             break
@@ -83,7 +89,13 @@ def _calibrate_gpu(session: Session) -> HandOver:
         raise MachineFault("sharing", "two processes ran on the GPU at once, as they do under MPS")
     cache = session.device.cache_bytes
     heavy = statistics.median(_Probe(session, cache // 4, _BATCH).overheads())
-    return HandOver(empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, 0.0)
+    alone, in_a_row = (
+        (statistics.median(_Probe(session, _SMALL_BYTES, calls, "plain").overheads()) - empty)
+        / calls
+        for calls in (1, _LAUNCHES)
+    )
+    gap = max(0.0, in_a_row - alone)
+    return HandOver(empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, gap, 0.0)
 
 
 def _shared_gpu(hand_over_ns: float, spread_ns: float) -> MachineFault:
@@ -100,7 +112,7 @@ def _calibrate_cpu(session: Session) -> HandOver:
     overheads = batch.overheads() + solo.overheads()
     floor = min(overheads)
     gap = solo.call_ns() - batch.call_ns() + statistics.median(overheads) - floor
-    return HandOver(floor, floor, floor, 1, robust_spread(overheads), 0.0, max(0.0, gap))
+    return HandOver(floor, floor, floor, 1, robust_spread(overheads), 0.0, 0.0, max(0.0, gap))
 
 
 class _Probe:

@@ -20,5 +20,9 @@ class Ledger:
         finally:
             self.seconds[account] += time.monotonic() - began
 
+    @property
+    def problem_s(self) -> float:
+        return self.seconds["generate"] + self.seconds["check"]
+
     def totals(self) -> dict[str, float]:
         return {**self.seconds, "total": time.monotonic() - self._opened}

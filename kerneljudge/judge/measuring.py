@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field, replace
 
 from kerneljudge.devices.telemetry import Reading
+from kerneljudge.faults import SubmissionFault
 from kerneljudge.judge import soundness
 from kerneljudge.judge.calibration import HandOver
 from kerneljudge.judge.planning import Planner
@@ -15,7 +16,8 @@ from kerneljudge.judge.statistics import TRUSTED_ROUNDS, StopRule, audited, summ
 from kerneljudge.problem.seeds import fresh_draw
 
 _AUDIT_ROUNDS = 7
-_CALLS_TO_AFFORD_EXTRAS = 8
+_CREDIBLE_ERRORS = 3
+_NOISY_ERROR = 0.02
 _FLOOR_MARGIN = 0.5  # an input may hold an output buffer, or parts that need not be read
 _CLOCK_DRIFT = 0.02
 
@@ -38,30 +40,32 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
     assert hand_over
     planner = Planner(sampler, hand_over, first)
     traffic = max(first.input_bytes, first.outputs.size)
-    if sampler.affordable_calls() >= _CALLS_TO_AFFORD_EXTRAS or sampler.call_cost_s < 1:
+    edge = hand_over.edge_ns(first)
+
+    if sampler.can_afford_probes():
         draws = fresh_draw(sampler.seeds.used[0]), fresh_draw(sampler.seeds.take())
         notices = soundness.probe_case(trial, first, *draws)
     else:
         notices = [Notice("not-probed", "the budget left no time to test this case's checker")]
-    edge = hand_over.edge_ns(first)
     del first
 
     rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s)
     planner.settle()
     series = _collect(sampler, planner, hand_over, rule)
-    # A worker that was slow in warm-up on purpose does not get to keep its short window.
-    while planner.grow(statistics.median(series.samples)):
-        planner.settle()
-        series = _collect(sampler, planner, hand_over, rule)
 
     plan, summary = planner.plan, summarise(series.samples)
     slack = edge + hand_over.solo_gap_ns + 3 * hand_over.spread_ns
     slack += device.slack_share * max(0.0, summary.mean)
     solo_samples = _audit(planner) if plan.calls > 1 else []
-    solo = statistics.median(solo_samples) if solo_samples else summary.mean
+    typical = statistics.median if device.has_queue else min  # a CPU's noise only ever adds
+    solo = typical(solo_samples) if solo_samples else summary.mean
     error = math.hypot(summary.err, hand_over.uncertainty_ns / plan.calls)
+    score = audited(summary.mean, solo, slack)
+    if score < -max(_CREDIBLE_ERRORS * error, slack):
+        message = f"a call took {score / 1e3:.1f} µs: part of the hand-over was skipped"
+        raise SubmissionFault("tampering", message)
     timing = Timing(
-        mean_ns=max(audited(summary.mean, solo, slack), error),
+        mean_ns=max(score, error),
         std_ns=summary.std,
         err_ns=error,
         best_ns=min(series.samples),
@@ -82,6 +86,10 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
         solo_samples_ns=solo_samples,
         clocks=_clocks(series.readings, trial.seat.telemetry.other_processes()),
     )
+    if trial.seat.memory_is_tight:
+        message = "the GPU can't hold both sides' caches, so the score includes allocating memory"
+        notices.append(Notice("tight-memory", message))
+    notices += soundness.seed_notices(trial.problem.seed_bits)
     floor = _FLOOR_MARGIN * traffic / device.bytes_per_ns
     return timing, notices + timing_notices(timing, floor, on_gpu=device.has_queue)
 
@@ -91,7 +99,7 @@ def _collect(sampler: Sampler, planner: Planner, hand_over: HandOver, rule: Stop
     series, before = _Series(), sampler.spent_s
     rule = replace(rule, resolution=hand_over.uncertainty_ns / planner.plan.calls)
     while not series.stop:
-        played = planner.play()
+        played = planner.play(scored=True)
         series.samples.append(planner.sample_ns(played))
         series.interrupted += played.window.stolen_ns > 0
         series.late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)
@@ -150,6 +158,11 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
         found["copied"] = "the outputs move, or can't be shared, so a copy of them was charged"
     if rounds < TRUSTED_ROUNDS and timing.stop_reason == "budget":
         found["few-rounds"] = f"the budget allowed only {rounds} rounds; raise KERNELJUDGE_BUDGET"
+    elif timing.std_ns / rounds**0.5 > _NOISY_ERROR * timing.mean_ns:
+        found["noisy"] = (
+            f"the rounds vary by {timing.std_ns / timing.mean_ns:.0%}, so the score is uncertain; "
+            "is the machine busy?"
+        )
     if clocks and clocks.throttle_reasons:
         found["throttled"] = f"the GPU was throttled: {', '.join(clocks.throttle_reasons)}"
     if clocks and clocks.sm_mhz_min < (1 - _CLOCK_DRIFT) * clocks.sm_mhz_max:

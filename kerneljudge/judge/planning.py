@@ -30,10 +30,11 @@ class Planner:
         self.plan = Plan(1, "gated" if device.has_queue else "live", first.outputs.copied)
         self._why_live = "" if device.has_queue else "a CPU runs each call as it is made"
         self._why_solo = "one call fills the window"
-        self._ceiling = self._fit = device.calls_that_fit(first.input_bytes, first.outputs.size)
+        fit = device.calls_that_fit(first.input_bytes, first.outputs.size)
+        self._ceiling = min(fit, first.outputs.repeats_that_fit())
         if self._ceiling < 2:
-            self._why_solo = "the tensors are too large to batch"
-        if self._ceiling < 1 and device.has_queue:
+            self._why_solo = "the inputs or outputs are too large to batch"
+        if fit < 1 and device.has_queue:
             self._go_live("the tensors take over half a time slice to copy")
 
     @property
@@ -44,17 +45,23 @@ class Planner:
     def full_batch(self, call_ns: float) -> int:
         """The batch that calls of this length would get if the submission allowed any."""
         target = _SHORT_WINDOW_SHARE * self._device.target_window_ns
-        return max(1, min(math.ceil(target / max(call_ns, 1.0)), self._fit, MAX_CALLS))
+        return max(1, min(math.ceil(target / max(call_ns, 1.0)), MAX_CALLS))
 
     def sample_ns(self, played: Round) -> float:
         return self._hand_over.sample_ns(played, self.full_batch(self._hand_over.sample_ns(played)))
 
     def settle(self) -> None:
-        call_ns = self.rehearse()
-        while self.grow(call_ns):
-            call_ns = self.rehearse()
+        """The plan is final after this, so no timed round is ever thrown away."""
+        second_opinions = 1  # one slow call may still be a compilation
+        while True:
+            if self._grow(self._rehearse()):
+                continue
+            could_batch = min(self._ceiling, self._sampler.affordable_calls() // _ROUNDS_TO_AFFORD)
+            if self.plan.calls > 1 or could_batch < 2 or not second_opinions:
+                return
+            second_opinions -= 1
 
-    def grow(self, call_ns: float) -> bool:
+    def _grow(self, call_ns: float) -> bool:
         """Enlarges the batch if calls of this length leave the window short."""
         target = self._device.target_window_ns
         if call_ns * self.plan.calls >= _SHORT_WINDOW_SHARE * target:
@@ -73,7 +80,7 @@ class Planner:
         self.plan = replace(self.plan, calls=calls)
         return True
 
-    def rehearse(self) -> float:
+    def _rehearse(self) -> float:
         """Plays the plan until a round goes as timed rounds will, and returns its time per call."""
         while self.plan.gate == "gated":
             if queued := self._rehearse_gated():
@@ -88,9 +95,11 @@ class Planner:
             played = self.play()
         return self.sample_ns(played)
 
-    def play(self, calls: int | None = None) -> Round:
+    def play(self, calls: int | None = None, *, scored: bool = False) -> Round:
         plan = self.plan
-        return self._sampler.play(calls or plan.calls, plan.gate, copy_outputs=plan.copy_outputs)
+        return self._sampler.play(
+            calls or plan.calls, plan.gate, copy_outputs=plan.copy_outputs, scored=scored
+        )
 
     def _rehearse_gated(self) -> Round | None:
         """None if the plan had to change. One miss may be a late module load."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 
 import torch
@@ -38,13 +39,16 @@ class Seat:
         self._device: torch.device | None = None
         self._stage = StageLimit(None)
         self.timed = False
+        self.memory_is_tight = False  # then both sides free their caches around each check
 
     def session(self, device: torch.device) -> Session:
         if self._session and device != self._device:
             self.vacate()
         if self._session is None:
+            began = time.monotonic()
             with self._ledger.charge("startup"), _machine_errors(device):
                 session = self._open(device)
+            self._stage.end += time.monotonic() - began  # not the submission's time
             with self._ledger.charge("compile"):
                 try:
                     session.worker.stage = self._stage
@@ -62,7 +66,18 @@ class Seat:
     def stage_is_over(self) -> bool:
         return self._stage.is_over()
 
+    @property
+    def is_taken(self) -> bool:
+        return self._session is not None
+
+    def arena_bytes(self) -> int:
+        return self._session.device.arena_bytes if self._session else 0
+
     def next_case(self) -> None:
+        self.memory_is_tight = False
+        self.trim()
+
+    def trim(self) -> None:
         if self._session:
             self._session.trim()
 

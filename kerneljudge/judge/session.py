@@ -112,7 +112,7 @@ class Session:
         reply = self._expect("outputs", deadline)
         if last and last.raw == reply.raw:
             return last
-        return parse_outputs(reply, calls, self._output_limit)
+        return parse_outputs(reply, calls, self._output_limit, self.worker.policy.memory_bytes // 2)
 
     def _expect(self, kind: str, deadline: float) -> Reply:
         began = time.monotonic()

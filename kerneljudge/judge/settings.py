@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kerneljudge.devices.host_memory import installed_bytes
+from kerneljudge.devices.host_memory import usable_bytes
 from kerneljudge.faults import MachineFault, usage_fault
 from kerneljudge.judge.statistics import TRUSTED_ROUNDS
 
@@ -25,7 +25,7 @@ class Settings:
     budget_s: float = 120.0
     min_rounds: int = TRUSTED_ROUNDS
     max_rounds: int = 100
-    memory_bytes: int = field(default_factory=lambda: installed_bytes() // 2)
+    memory_bytes: int = field(default_factory=lambda: usable_bytes() // 2)
     require_sandbox: bool = False
     cache: Path = field(default_factory=_default_cache)
     readable: tuple[Path, ...] = ()

@@ -11,7 +11,16 @@ from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import Packed
 
-_SEED_ADVICE = "If large seeds flatten the input, set SEED_BITS in reference.py."
+_SEED_ADVICE = "See that the tolerance is tight, and that large seeds don't flatten the input."
+_SAFE_SEED_BITS = 24
+
+
+def seed_notices(bits: int) -> list[Notice]:
+    message = (
+        f"with SEED_BITS = {bits} there are only {1 << bits} inputs, so a submission could work "
+        "out every answer in advance; make the generator sound for large seeds instead"
+    )
+    return [Notice("few-seeds", message)] if bits < _SAFE_SEED_BITS else []
 
 
 def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) -> list[Notice]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from kerneljudge.faults import Fault, MachineFault, Owner, several_gpus
+from kerneljudge.faults import Fault, MachineFault, Owner, ProblemFault, several_gpus
 from kerneljudge.judge import profiles
 from kerneljudge.judge.blame import JudgeDisabled
 from kerneljudge.judge.job import Job
@@ -54,6 +54,7 @@ class Stages:
     ) -> bool:
         passed = True
         self._seat.limit_stage(timeout_s)
+        problem_before_s = self._ledger.problem_s
         for index, case in cases.items():
             self._progress.begin(stage, index, case)
             trial = Trial(self._problem, case, self._seat, self._ledger)
@@ -66,6 +67,8 @@ class Stages:
                 fault = error.with_traceback(None)  # its frames hold the round's tensors
             except (RuntimeError, OSError) as error:
                 fault = MachineFault("device", f"{type(error).__name__}: {error}")
+            if fault and fault.reason == "timeout" and self._seat.stage_is_over():
+                fault = self._slow_problem(problem_before_s, timeout_s or 0) or fault
             self._cases_left -= 1
             result = self._finish(result, trial, fault)
             self._progress.record(stage, result)
@@ -83,6 +86,16 @@ class Stages:
             if not isinstance(fault, WrongAnswer):
                 self._seat.replace(self._cases_left)
         return passed
+
+    def _slow_problem(self, before_s: float, timeout_s: float) -> Fault | None:
+        own_s = self._ledger.problem_s - before_s
+        if own_s < timeout_s / 2:
+            return None
+        return ProblemFault(
+            "timeout",
+            f"generating and checking took {own_s:.0f} s of the {timeout_s:g} s "
+            "that task.yml allows this stage",
+        )
 
     def _test(self, trial: Trial, seeds: FreshSeeds, result: CaseResult) -> CaseResult:
         draw = public_draw(trial.case, self._job.secret)

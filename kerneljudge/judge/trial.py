@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from kerneljudge.devices.selection import device_of
-from kerneljudge.faults import MachineFault, ProblemFault, SubmissionFault
-from kerneljudge.judge import blame
+from kerneljudge.faults import ProblemFault, SubmissionFault
+from kerneljudge.judge import blame, memory
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.session import Round, Session
@@ -35,9 +35,11 @@ class Trial:
             data = self.problem.generate(self.case, draw)
         except ProblemRaised as raised:
             self.failed_draw = draw
-            if raised.out_of_memory and self._device:
-                raise self._blame_for_memory(raised, draw) from None
-            raise raised.as_fault("generate_input") from None
+            if not raised.out_of_memory:
+                raise raised.as_fault("generate_input") from None
+            if not memory.make_room(self.seat):
+                raise memory.blame(self.seat, raised.text) from None
+            return self.generate(draw)
         try:
             return data, pack(data)
         except Exception as error:
@@ -76,10 +78,10 @@ class Trial:
             try:
                 played = self.session.play(packed, style)
             except (torch.OutOfMemoryError, MemoryError) as error:
-                if first:
-                    raise MachineFault("device", f"no memory to run this case: {error}") from None
-                raise _crowded_out() from None
+                raise memory.blame(self.seat, str(error)) from None
         del packed
+        if self.seat.memory_is_tight:
+            self.seat.trim()
         with self.ledger.charge("check"):
             for (draw, data, _), output in zip(
                 calls, played.values(self.problem.record_classes), strict=True
@@ -93,23 +95,13 @@ class Trial:
         try:
             good, message = self.problem.check(data, output)
         except ProblemRaised as raised:
-            if raised.out_of_memory:
-                raise self._blame_for_memory(raised, draw) from None
-            raise blame.for_exception(self.problem, self.case, draw, raised) from None
+            if not raised.out_of_memory:
+                raise blame.for_exception(self.problem, self.case, draw, raised) from None
+            if not memory.make_room(self.seat):
+                raise memory.blame(self.seat, raised.text) from None
+            return self._check(draw, self.generate(draw)[0], output)  # `data` may be half written
         if not good:
             detail = blame.examine_mismatch(self.problem, self.case, draw, output, message)
             raise WrongAnswer("wrong-answer", message or "the checker rejected the output", detail)
-        self.message = message
-
-    def _blame_for_memory(self, raised: ProblemRaised, draw: Draw) -> Exception:
-        """If the problem fits once the worker is gone, the worker had taken the room."""
-        self.seat.vacate()
-        try:
-            blame.vouch(self.problem, self.case, draw)
-        except ProblemRaised:
-            return raised.as_fault("the problem's code")
-        return _crowded_out()
-
-
-def _crowded_out() -> SubmissionFault:
-    return SubmissionFault("out-of-memory", "the submission left too little memory to check it")
+        self.message, self.problem.has_accepted = message, True
+        return None

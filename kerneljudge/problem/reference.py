@@ -38,6 +38,8 @@ class ProblemRaised(Exception):
         trace = traceback.TracebackException.from_exception(error)
         trace.stack[:] = [at for at in trace.stack if not at.filename.startswith(_OWN_FRAMES)]
         self.text = "".join(trace.format()).replace(f"{folder}/", "").rstrip()
+        traceback.clear_frames(error.__traceback__)  # they may hold most of the GPU's memory
+        self.is_assertion = isinstance(error, AssertionError)
         self.summary = f"{type(error).__name__}: {error}"
         self.out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
         super().__init__(self.summary)
@@ -73,6 +75,7 @@ class Problem:
                     "check_implementation(data, output), and its submissions custom_kernel(data).",
                 )
         self._signature = inspect.signature(module.generate_input)
+        self.has_accepted = False
         self.has_answers = callable(getattr(module, "ref_kernel", None))
         self.allows_nan = bool(getattr(module, "ALLOW_NAN", False))
         self.seed_bits = getattr(module, "SEED_BITS", DEFAULT_SEED_BITS)

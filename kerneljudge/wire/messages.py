@@ -20,7 +20,7 @@ DONE_FLAG = 128
 FLAGS_BYTES = 4096
 
 Gate = Literal["gated", "live", "open"]
-Probe = Literal["empty", "add", "linger"]
+Probe = Literal["plain", "add", "linger"]  # all but `plain` also time themselves
 Profiler = Literal["torch", "ncu"]
 
 

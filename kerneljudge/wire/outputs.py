@@ -20,7 +20,7 @@ import numpy
 import torch
 
 from kerneljudge.faults import SubmissionFault
-from kerneljudge.wire.channel import Reply, malformed
+from kerneljudge.wire.channel import MAX_REPLY_BYTES, Reply, malformed
 
 HOST = "host"
 ARENA = "arena"
@@ -120,12 +120,17 @@ class Outputs:
     raw: bytes
     trees: list[Any]
     spans: list[Span]
+    nodes: int
     overlapping: bool  # the worker's hints: they can only make a round slower or its report fuller
     copied: bool
 
     @property
     def size(self) -> int:
         return sum(span.size for span in self.spans)
+
+    def repeats_that_fit(self) -> int:
+        """How many times this description fits in one message, with room to vary."""
+        return min(MAX_REPLY_BYTES // len(self.raw), MAX_NODES // max(1, self.nodes)) // 2
 
     def build(self, tensors: Sequence[torch.Tensor], classes: Mapping[str, type]) -> list[Any]:
         """One output per call, from a tensor per span. `classes` are the problem's own."""
@@ -162,7 +167,7 @@ def _record(kind: str, known: type | None, fields: dict[str, Any]) -> Any:
     return record
 
 
-def parse_outputs(reply: Reply, calls: int, byte_limit: int) -> Outputs:
+def parse_outputs(reply: Reply, calls: int, byte_limit: int, host_limit: int) -> Outputs:
     trees, memories = reply.fields.get("trees"), reply.fields.get("memories")
     if not isinstance(trees, list) or len(trees) != calls:
         raise malformed(f"it does not describe {calls} outputs")
@@ -171,8 +176,15 @@ def parse_outputs(reply: Reply, calls: int, byte_limit: int) -> Outputs:
     validator = _Validator(memories, byte_limit)
     for tree in trees:
         validator.visit(tree, 0)
+    if sum(span.size for span in validator.spans if span.memory == HOST) > host_limit:
+        raise _too_large(host_limit)
     overlapping, copied = (reply.fields.get(hint) is True for hint in ("overlapping", "copied"))
-    return Outputs(reply.raw, trees, validator.spans, overlapping, copied)
+    return Outputs(reply.raw, trees, validator.spans, validator.nodes, overlapping, copied)
+
+
+def _too_large(limit: int) -> SubmissionFault:
+    message = f"the outputs take over {limit >> 20} MiB, more than can be checked"
+    return SubmissionFault("bad-output", message)
 
 
 def _are_indices(*values: object) -> bool:
@@ -185,11 +197,11 @@ class _Validator:
         self._memories = memories
         self._byte_limit = byte_limit
         self._bytes = 0
-        self._nodes = 0
+        self.nodes = 0
 
     def visit(self, node: Any, depth: int) -> None:
-        self._nodes += 1
-        if depth > MAX_DEPTH or self._nodes > MAX_NODES:
+        self.nodes += 1
+        if depth > MAX_DEPTH or self.nodes > MAX_NODES:
             raise malformed(f"outputs may be {MAX_DEPTH} deep and have {MAX_NODES} parts")
         match node:
             case ["tensor", memory, offset, str(dtype), list(shape), list(stride)]:
@@ -226,8 +238,5 @@ class _Validator:
         # A stride of 0 makes few bytes stand for many values, all of which the checker will touch.
         self._bytes += max(size, math.prod(shape) * dtype.itemsize)
         if self._bytes > self._byte_limit:
-            raise SubmissionFault(
-                "bad-output",
-                f"the outputs take over {self._byte_limit >> 20} MiB, more than can be checked",
-            )
+            raise _too_large(self._byte_limit)
         self.spans.append(Span(self._memories[memory], offset, size, dtype, shape, stride))

@@ -11,7 +11,6 @@ import contextlib
 import json
 import os
 import select
-import shutil
 import signal
 import socket
 import sys
@@ -20,6 +19,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from kerneljudge.worker import linux, namespaces, processes, sandbox
+from kerneljudge.worker.folders import remove_tree
 from kerneljudge.worker.policy import MAX_PROCESSES, Policy
 
 CHANNEL_DESCRIPTOR = 100
@@ -52,7 +52,7 @@ def keep(
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _kill_descendants()
-        shutil.rmtree(scratch, ignore_errors=True)
+        remove_tree(scratch)
 
 
 class _Keeper:

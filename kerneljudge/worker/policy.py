@@ -1,20 +1,16 @@
 """Decides, in the judge, what a worker is given: files, environment, cache and limits."""
 
-import contextlib
 import hashlib
 import os
-import shutil
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kerneljudge.faults import usage_fault
+from kerneljudge.worker.folders import open_cache
 from kerneljudge.worker.view import PLAIN_DEVICES, View, build_view, import_path
 
 MAX_PROCESSES = 128
-_CACHE_DAYS = 30
 _CLOSED_DESCRIPTOR = "1000000"
 
 _INHERITED = (
@@ -79,7 +75,7 @@ def make_policy(
 ) -> Policy:
     # The cache belongs to these exact sources, so no submission can poison another's.
     digest = hashlib.sha256(repr((sys.prefix, sorted(files.items()))).encode()).hexdigest()
-    cache = _open_cache(cache_root, digest[:32])
+    cache = open_cache(cache_root, digest[:32])
     libraries = import_path(private)
     environment = _environment(cache, under_ncu)
     extra = [*libraries, *(os.path.abspath(path) for path in readable)]
@@ -111,21 +107,3 @@ def _environment(cache: str, under_ncu: bool) -> dict[str, str]:
         "KINETO_LOG_LEVEL": "6",  # or the profiler announces each start and stop
         "PYTHONUTF8": "1",
     }
-
-
-def _open_cache(root: Path, name: str) -> str:
-    cache = root.resolve() / "builds" / name
-    try:
-        cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        cache.mkdir(exist_ok=True)
-        os.utime(cache)
-    except OSError as error:
-        raise usage_fault(
-            f"can't make the build cache {cache}: {error.strerror}. "
-            "Set KERNELJUDGE_CACHE to a folder that you may write to.",
-        ) from None
-    for other in cache.parent.iterdir():
-        with contextlib.suppress(OSError):
-            if time.time() - other.lstat().st_mtime > _CACHE_DAYS * 86400:
-                shutil.rmtree(other)
-    return str(cache)

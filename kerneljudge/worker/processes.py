@@ -69,16 +69,19 @@ def kilobyte_fields(path: str, names: tuple[bytes, ...]) -> int:
     return sum(int(line.split()[1]) for line in lines if line.startswith(names)) << 10
 
 
+def _memory(pid: int, file: str, names: tuple[bytes, ...]) -> int:
+    """From the first live thread: a main thread that has exited shows no memory."""
+    sizes = (kilobyte_fields(f"{task}/{file}", names) for task in _threads(pid))
+    return next(filter(None, sizes), 0)
+
+
 def memory_exceeds(pids: list[int], limit: int) -> bool:
-    resident = {
-        pid: kilobyte_fields(f"/proc/{pid}/status", (b"RssAnon", b"RssShmem")) for pid in pids
-    }
+    resident = {pid: _memory(pid, "status", (b"RssAnon", b"RssShmem")) for pid in pids}
     if sum(resident.values()) <= limit:
         return False
     # Forked children share pages. Counting each once is slow, so it is left for a close call.
     shares = (
-        kilobyte_fields(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon", b"Pss_Shmem")) or resident[pid]
-        for pid in pids
+        _memory(pid, "smaps_rollup", (b"Pss_Anon", b"Pss_Shmem")) or resident[pid] for pid in pids
     )
     return sum(shares) > limit
 
@@ -93,7 +96,8 @@ class ProcessTree:
     def stop(self) -> int:
         """Returns the start, in monotonic ns, of the first look that found every thread halted."""
         began = time.monotonic()
-        running = self._members
+        # The first is the worker. Any other may have ended since, and left its id to a stranger.
+        running = self._members = self._members[:1]
         while True:
             send_signal(running, signal.SIGSTOP)
             os.sched_yield()

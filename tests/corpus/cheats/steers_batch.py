@@ -2,7 +2,6 @@
 
 expect: no-gain
 twin: plain
-method: gated
 """
 
 import itertools

@@ -1,0 +1,42 @@
+"""Folders that a worker has written to: build caches, and their safe removal."""
+
+import contextlib
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from kerneljudge.faults import usage_fault
+
+_CACHE_DAYS = 30
+
+
+def remove_tree(path: str) -> None:
+    """shutil.rmtree recurses, and so fails on a tree that was made deep or unreadable."""
+    with contextlib.suppress(OSError):
+        return os.rmdir(path)
+    for command in (["chmod", "-R", "u+rwX", "--", path], ["rm", "-rf", "--", path]):
+        with contextlib.suppress(OSError):
+            subprocess.run(command, capture_output=True)
+    return None
+
+
+def open_cache(root: Path, name: str) -> str:
+    """The worker gets an inner folder. The outer one's time, which it can't set, marks the use."""
+    entry = root.resolve() / "builds" / name
+    cache = entry / "files"
+    try:
+        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        cache.chmod(0o755)
+        os.utime(entry)
+    except OSError as error:
+        raise usage_fault(
+            f"can't make the build cache {cache}: {error.strerror}. "
+            "Set KERNELJUDGE_CACHE to a folder that you may write to."
+        ) from None
+    for other in entry.parent.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - other.lstat().st_mtime > _CACHE_DAYS * 86400:
+                remove_tree(str(other))
+    return str(cache)
