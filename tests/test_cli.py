@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -73,7 +74,11 @@ def test_a_failed_test_ends_a_ranked_run(demo):
     ("options", "specs", "seeds"),
     [
         ("--case 2 --case 1", ["size: 1023; seed: 2", "size: 4096; seed: 3"], [2, 3]),
-        ("--set size=77 --seed 4", ["size: 77; seed: 1"], [16]),
+        (
+            "--set size=77 --seed 99999999999",
+            ["size: 77; seed: 1"],
+            [1 + 10**11 * (10**11 + 1) // 2],
+        ),
         ("--cases mine.txt", ["size:\t5 ; seed: 9;"], [9]),
     ],
 )
@@ -101,10 +106,10 @@ def test_a_rare_failure_is_replayed_at_once(demo, monkeypatch):
     monkeypatch.setenv("KERNELJUDGE_BUDGET", "60")
     rare = "def custom_kernel(data):\n    return (data[0] + data[1]) * (data[0][0] < 1.5)\n"
     (demo / "submission.py").write_text(rare)
-    done = kerneljudge("benchmark demo --case 0 --set size=64 --json r.json")
+    done = kerneljudge("benchmark demo --case 0 --set size=64")
     hint = next(line for line in done.stdout.splitlines() if line.startswith("To replay it:"))
     code, again = record_of(hint.removeprefix("To replay it: kerneljudge"))
-    failed_seed = json.loads((demo.parent / "r.json").read_text())["benchmarks"][0]["failed_seed"]
+    failed_seed = json.loads(Path(hint.split()[-1]).read_text())["benchmarks"][0]["failed_seed"]
     assert (code, again["benchmarks"][0]["seeds"]) == (112, [failed_seed])
     assert again["benchmarks"][0]["spec"].startswith("size: 64")
 
@@ -121,11 +126,13 @@ def test_task_timeout_bounds_a_stage(demo):
 @pytest.mark.parametrize(
     ("line", "code", "says"),
     [
-        ("test nowhere", 113, "nowhere"),
-        ("test demo missing.py", 2, "missing.py does not exist"),
+        ("test nowhere", 2, "nowhere"),
+        ("test demo/submission.py demo", 2, "which comes first"),
+        ("test . demo/submission.py", 113, "task.yml"),
+        ("test demo missing.py", 2, "missing.py is not a file"),
         ("test demo --case 3", 2, "numbered 0 to 2"),
-        ("test demo --set size=1,5", 113, "size"),
-        ("test demo --set rows=4", 113, "its keys are size, seed"),
+        ("test demo --set size=1,5", 2, "size"),
+        ("test demo --set rows=4", 113, "--set: generate_input got an unexpected keyword argument"),
         ("test demo --gpu 99", 2, "--gpu 99"),
         ("test demo --json no/such/r.json", 2, "not a file that can be written"),
         ("test demo --replay demo/task.yml", 2, "not JSON"),
@@ -137,6 +144,18 @@ def test_mistakes_are_named(line, code, says):
     assert done.returncode == code
     assert says in done.stdout + done.stderr
     assert "Traceback" not in done.stdout + done.stderr
+
+
+def test_a_run_that_never_starts_leaves_no_old_verdict(demo):
+    (demo / "r.json").write_text('{"verdict": "pass"}')
+    assert kerneljudge("test demo missing.py --json demo/r.json").returncode == 2
+    assert json.loads((demo / "r.json").read_text())["verdict"] == "fail"
+
+
+def test_a_closed_pipe_does_not_change_the_exit_code():
+    with subprocess.Popen([*COMMAND, "test", "demo"], stdout=subprocess.PIPE) as run:
+        run.stdout.close()
+    assert run.returncode == 0
 
 
 def test_profile_counts_kernels_and_saves_a_trace(demo):
@@ -152,7 +171,7 @@ def test_ncu_without_counters_offers_the_timeline(demo, monkeypatch):
     script.write_text("#!/bin/sh\necho '==ERROR== ERR_NVGPUCTRPERM - no permission'\nexit 1\n")
     script.chmod(0o755)
     monkeypatch.setenv("PATH", f"{demo.parent}:{os.environ['PATH']}")
-    job = type("Job", (), {"files": {}})
+    job = type("Job", (), {"folder": demo})
     with pytest.raises(Exception, match=r"may not read .* counters.*torch timeline"):
         ncu.profile(job, "size: 1", demo / "report.ncu-rep")
 

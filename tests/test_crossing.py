@@ -91,6 +91,13 @@ def check_implementation(data, output):
     return ""
 """
 
+TASK = "import dataclasses\n@dataclasses.dataclass\nclass Box:\n    size: int\n"
+USES_TASK = """
+import task
+generate_input = lambda size, seed: task.Box(size)
+check_implementation = lambda data, output: (output == data, repr(output))
+"""
+
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_inputs_keep_their_layout_aliasing_and_types(tmp_path, device):
@@ -107,6 +114,20 @@ def test_outputs_keep_their_structure_in_timed_rounds(tmp_path, device):
     result = judge(tmp_path, submission, RICH_OUTPUT, cases, mode="benchmark")
     assert result.failure is None
     assert result.benchmarks[0].timing.calls_per_round > 1
+
+
+def test_classes_in_another_module_cross_both_ways(tmp_path):
+    (tmp_path / "task.py").write_text(TASK)
+    result = judge(tmp_path, "custom_kernel = lambda data: data", USES_TASK)
+    assert result.failure is None
+
+
+def test_classes_that_need_a_private_file_are_the_problems_fault(tmp_path):
+    (tmp_path / "task.py").write_text(TASK + "open('settings.json').close()\n")
+    (tmp_path / "settings.json").write_text("{}")
+    failure = judge(tmp_path, reference=USES_TASK).failure
+    assert (failure.owner, failure.reason) == ("problem", "bad-input")
+    assert "settings.json" in failure.message
 
 
 def test_case_values_arrive_typed(tmp_path):

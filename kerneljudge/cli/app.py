@@ -1,5 +1,6 @@
 """The `kerneljudge` command line. Commands import their work late, so that --help is quick."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +53,7 @@ Json = Annotated[
     typer.Option("--json", metavar="FILE", help="Write the result record; - is standard output."),
 ]
 
+_PATH_OPTIONS = ("problem", "submission", "cases", "replay", "out")
 _JUDGING_HELP = {
     "test": "Check a submission on the problem's tests.",
     "benchmark": "Check and time a submission on the problem's benchmarks.",
@@ -74,12 +76,19 @@ def _top(
     """Check and time GPU-kernel submissions from outside their process."""
 
 
+def _options(context: typer.Context) -> Options:
+    """A command's parameters are named as the fields of Options."""
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
+    paths = {name: Path(given[name]) for name in _PATH_OPTIONS if name in given}
+    return Options(mode=str(context.info_name), **{**given, **paths})
+
+
 def _judging(
     context: typer.Context,
     problem: Problem,
     submission: Submission = None,
-    case: Indices = None,
-    assignment: Assignments = None,
+    indices: Indices = None,
+    assignments: Assignments = None,
     cases: CasesFile = None,
     seed: Seed = None,
     replay: Replay = None,
@@ -88,8 +97,7 @@ def _judging(
 ) -> None:
     from kerneljudge.cli.judging import run
 
-    chosen = case or [], assignment or [], cases
-    run(Options(str(context.info_name), problem, submission, *chosen, seed, replay, gpu, json))
+    run(_options(context))
 
 
 for _name, _help in _JUDGING_HELP.items():
@@ -98,10 +106,11 @@ for _name, _help in _JUDGING_HELP.items():
 
 @app.command()
 def profile(
+    context: typer.Context,
     problem: Problem,
     submission: Submission = None,
-    case: Indices = None,
-    assignment: Assignments = None,
+    indices: Indices = None,
+    assignments: Assignments = None,
     cases: CasesFile = None,
     seed: Seed = None,
     replay: Replay = None,
@@ -115,8 +124,7 @@ def profile(
     """Show the time per kernel, and save a Chrome trace."""
     from kerneljudge.cli.judging import run
 
-    chosen = case or [], assignment or [], cases
-    run(Options("profile", problem, submission, *chosen, seed, replay, gpu, json, ncu, out))
+    run(_options(context))
 
 
 @app.command()
@@ -125,7 +133,7 @@ def doctor(gpu: Gpu = None, json: Json = None) -> None:
     from kerneljudge.cli.judging import run
     from kerneljudge.cli.scaffold import TEMPLATE
 
-    run(Options("leaderboard", TEMPLATE, indices=[0], gpu=gpu, json=json, doctor=True))
+    run(Options(mode="leaderboard", problem=TEMPLATE, indices=[0], gpu=gpu, json=json, doctor=True))
 
 
 @app.command()
@@ -138,7 +146,7 @@ def new(name: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to
     except OSError as error:
         raise typer.BadParameter(f"{name}: {error.strerror}", param_hint="NAME") from None
     print(f"Wrote {name}. Edit its reference.py and task.yml, or try it as it is:")
-    print(f"  kerneljudge leaderboard {name}")
+    print(f"  kerneljudge leaderboard {shlex.quote(str(name))}")
 
 
 def main() -> None:

@@ -12,7 +12,6 @@ from kerneljudge.cli.scaffold import TEMPLATE
 from kerneljudge.faults import MachineFault
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.record import NcuKernel
-from kerneljudge.problem.sources import write_files
 from kerneljudge.worker.view import PACKAGE
 
 _TIMEOUT_S = 1200
@@ -44,8 +43,9 @@ def profile(job: Job, spec: str, report: Path) -> list[NcuKernel]:
     search = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "POPCORN_NCU": "1", "POPCORN_FD": "1", "PYTHONPATH": search}
     with tempfile.TemporaryDirectory(prefix="kerneljudge-") as folder:
-        evaluator = (TEMPLATE / "eval.py").read_bytes()
-        write_files({**job.files, "eval.py": evaluator, "cases": spec.encode()}, Path(folder))
+        shutil.copytree(job.folder, folder, dirs_exist_ok=True)
+        shutil.copyfile(TEMPLATE / "eval.py", Path(folder, "eval.py"))
+        Path(folder, "cases").write_text(spec, encoding="utf-8")
         command = [sys.executable, "eval.py", "profile", "cases"]
         _ncu([*_OPTIONS, "--export", str(report), *command], folder, environment)
     if not report.exists():

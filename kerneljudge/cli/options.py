@@ -1,16 +1,17 @@
 """What a judging command was asked to do."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     mode: str
     problem: Path
     submission: Path | None = None
-    indices: list[int] = field(default_factory=list)
-    assignments: list[str] = field(default_factory=list)
+    indices: Sequence[int] = ()
+    assignments: Sequence[str] = ()
     cases: Path | None = None
     seed: int | None = None
     replay: Path | None = None
@@ -19,6 +20,10 @@ class Options:
     ncu: bool = False
     out: Path = Path(".")
     doctor: bool = False
+
+    @property
+    def json_file(self) -> Path | None:
+        return Path(self.json) if self.json and self.json != "-" else None
 
     @property
     def changes_cases(self) -> bool:

@@ -1,6 +1,5 @@
 """`python eval.py MODE CASES`: the evaluator that popcorn's runner starts."""
 
-import contextlib
 import fcntl
 import os
 import sys
@@ -8,14 +7,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from kerneljudge.cli import process
-from kerneljudge.faults import Fault, usage_fault
+from kerneljudge.faults import usage_fault
 from kerneljudge.judge.evaluation import evaluate
 from kerneljudge.judge.job import MODES, Job, Mode
-from kerneljudge.judge.record import INTERRUPTED, Failure, Result
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.sources import folder_sources
-from kerneljudge.reports import json_record, popcorn
+from kerneljudge.reports import popcorn
 from kerneljudge.reports.text import printable
 
 _USAGE = f"usage: POPCORN_FD=3 python eval.py {'|'.join(MODES)} CASES 3>&1"
@@ -32,24 +30,15 @@ def main(folder: Path) -> NoReturn:
         process.leave(process.USAGE)
     process.become_judge()
     mode, folder = sys.argv[1], folder.resolve()
-    try:
-        result = evaluate(_job(mode, folder, Path(sys.argv[2])))
-    except Fault as fault:
-        result = Result(mode, folder.name, Failure.of(fault))
-    except KeyboardInterrupt:
-        result = Result(mode, folder.name, INTERRUPTED)
-
+    cases_file = Path(sys.argv[2])
+    result = process.outcome(mode, folder.name, lambda: evaluate(_job(mode, folder, cases_file)))
     code = process.exit_code(result.failure)
     if result.failure and code != process.CASE_FAILED:
         print(printable(result.failure.message), file=sys.stderr, flush=True)
     if record := os.environ.get("KERNELJUDGE_RECORD"):
-        try:
-            Path(record).write_text(json_record.render(result))
-        except OSError as error:
-            print(f"can't write KERNELJUDGE_RECORD: {error}", file=sys.stderr)
+        process.save_record(result, Path(record))
     sys.stdout.flush()
-    with contextlib.suppress(BrokenPipeError), open(descriptor, "wb", closefd=False) as results:
-        results.write(popcorn.render(result))
+    process.deliver(descriptor, popcorn.render(result))
     process.leave(code)
 
 

@@ -1,12 +1,16 @@
-"""How both entry points start and end: signals and exit codes."""
+"""How both entry points start and end: signals, the record and exit codes."""
 
+import contextlib
 import os
 import signal
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
-from kerneljudge.faults import Owner
-from kerneljudge.judge.record import Failure
+from kerneljudge.faults import Fault, Owner
+from kerneljudge.judge.record import INTERRUPTED, Failure, Result
+from kerneljudge.reports import json_record
 
 PASSED = 0
 IMPORT_FAILED = 1
@@ -46,6 +50,32 @@ def exit_code(failure: Failure | None) -> int:
     if failure.owner == Owner.SUBMISSION:
         return IMPORT_FAILED if failure.reason == "import-error" else CASE_FAILED
     return PROBLEM_BROKEN if failure.owner == Owner.PROBLEM else DEVICE_FAILED
+
+
+def outcome(mode: str, name: str, judge: Callable[[], Result]) -> Result:
+    """Even a run that never starts ends in a result."""
+    try:
+        return judge()
+    except Fault as fault:
+        return Result(mode, name, Failure.of(fault))
+    except KeyboardInterrupt:
+        return Result(mode, name, INTERRUPTED)
+
+
+def save_record(result: Result, path: Path) -> bool:
+    try:
+        path.write_text(json_record.render(result))
+    except OSError as error:
+        print(f"can't write the record to {path}: {error.strerror}", file=sys.stderr)
+        return False
+    return True
+
+
+def deliver(descriptor: int, data: bytes) -> None:
+    """A reader that has gone, as `head` does, does not change the verdict."""
+    with contextlib.suppress(BrokenPipeError):
+        while data:
+            data = data[os.write(descriptor, data) :]
 
 
 def leave(code: int) -> NoReturn:

@@ -1,37 +1,49 @@
 """Turns a command's options and the problem's task.yml into a job."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from kerneljudge.cli.options import Options
-from kerneljudge.faults import several_gpus, usage_fault
+from kerneljudge.cli.replay import Replay, read_replay
+from kerneljudge.faults import ProblemFault, several_gpus, usage_fault
 from kerneljudge.judge.job import SUBMISSION, Job, Mode
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import Case, override, parse_case, read_cases
-from kerneljudge.problem.sources import read_problem_files, read_submission, write_files
+from kerneljudge.problem.sources import (
+    folder_sources,
+    read_problem_files,
+    read_submission,
+    write_files,
+)
 from kerneljudge.problem.taskfile import Task, load_task
-from kerneljudge.reports.json_record import BadRecord, Replay, read_replay
 
 
 def stage_job(options: Options, folder: Path) -> Job:
     """Writes the problem's files into the empty `folder`, as popcorn's runner would."""
+    if not options.problem.exists() or options.problem.suffix == ".py":
+        raise usage_fault(
+            f"{options.problem} is not a problem's folder or task.yml, which comes first"
+        )
     task = load_task(options.problem)
     if task.multi_gpu:
         raise several_gpus()
+    if task.submission_name != SUBMISSION:
+        raise ProblemFault("bad-task", f"task.yml must name @SUBMISSION@ {SUBMISSION}")
     submission = options.submission or task.folder / SUBMISSION
-    if not submission.exists():
-        raise usage_fault(f"{submission} does not exist; name a submission after the problem")
+    if not submission.exists() or submission.is_dir():
+        raise usage_fault(f"{submission} is not a file; name a submission after the problem")
     replay = _read_replay(options)
     tests, benchmarks = _choose_cases(options, task, replay)
-    files = {**read_problem_files(task.files), SUBMISSION: read_submission(submission)}
-    write_files(files, folder)
+    write_files({**read_problem_files(task.files), SUBMISSION: read_submission(submission)}, folder)
     ranked = options.mode == "leaderboard"
     secrets = options.seed, replay.secret if replay else task.seed
     return Job(
         mode=cast(Mode, options.mode),
         name=task.name,
         folder=folder,
-        files=files,
+        files=folder_sources(folder),
         settings=Settings.from_environment(),
         tests=tests,
         benchmarks=benchmarks,
@@ -49,10 +61,7 @@ def _read_replay(options: Options) -> Replay | None:
         return None
     if options.cases or options.assignments or options.seed is not None:
         raise usage_fault("--replay brings its own cases and seeds; drop --cases, --set and --seed")
-    try:
-        return read_replay(options.replay)
-    except BadRecord as error:
-        raise usage_fault(str(error)) from None
+    return read_replay(options.replay)
 
 
 def _choose_cases(
@@ -84,12 +93,15 @@ def _choose_cases(
     return stages["tests"] if options.mode == "leaderboard" else {}, cases
 
 
-def _overridden(cases: dict[int, Case], assignments: list[str]) -> dict[int, Case]:
+def _overridden(cases: dict[int, Case], assignments: Sequence[str]) -> dict[int, Case]:
     """Cases that then differ only in their seed run once."""
     distinct: dict[str, tuple[int, Case]] = {}
     for index, case in cases.items():
         for assignment in assignments:
-            case = override(case, assignment)
+            try:
+                case = replace(override(case, assignment), origin="--set")
+            except ProblemFault as fault:
+                raise usage_fault(fault.message) from None
         shape = repr(
             sorted((key, repr(value)) for key, value in case.args.items() if key != "seed")
         )

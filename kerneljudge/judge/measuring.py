@@ -141,8 +141,8 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
         )
     if timing.batched_ns is not None and timing.solo_ns - timing.slack_ns > timing.batched_ns:
         found["audited"] = (
-            f"a call takes {timing.solo_ns / 1e3:.1f} µs alone and {timing.batched_ns / 1e3:.1f} "
-            f"in a batch, so the score is the former less {timing.slack_ns / 1e3:.1f} µs of slack"
+            f"the score is a lone call's time ({timing.solo_ns / 1e3:.1f} µs) less the slack, "
+            f"since calls in a batch were too much faster ({timing.batched_ns / 1e3:.1f} µs)"
         )
     if timing.interrupted_rounds:
         found["interrupted"] = (

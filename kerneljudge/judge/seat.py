@@ -41,13 +41,14 @@ class Seat:
         self.timed = False
         self.memory_is_tight = False  # then both sides free their caches around each check
 
-    def session(self, device: torch.device) -> Session:
+    def session(self, device: torch.device, modules: set[str]) -> Session:
         if self._session and device != self._device:
             self.vacate()
         if self._session is None:
             began = time.monotonic()
             with self._ledger.charge("startup"), _machine_errors(device):
                 session = self._open(device)
+                session.worker.preload(modules)
             self._stage.end += time.monotonic() - began  # not the submission's time
             with self._ledger.charge("compile"):
                 try:

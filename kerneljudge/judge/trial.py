@@ -70,7 +70,7 @@ class Trial:
         first = self._device is None
         if not first and device != self._device:
             raise ProblemFault("bad-input", "generate_input moved one case to another device")
-        self._device, self.session = device, self.seat.session(device)
+        self._device, self.session = device, self.seat.session(device, packed[0].modules)
 
         style = Style(gate, copy_outputs or not self.session.device.has_queue, None, profiler)
         self.failed_draw = draws[0] if len(draws) == 1 else None

@@ -65,7 +65,7 @@ class _PoisonedAllocations(torch.overrides.TorchFunctionMode):
 
 
 class Problem:
-    def __init__(self, module: ModuleType, folder: Path, timeout: float) -> None:
+    def __init__(self, module: ModuleType, folder: Path, names: set[str], timeout: float) -> None:
         self._module, self._folder, self._timeout = module, folder, timeout
         for name in ("generate_input", "check_implementation"):
             if not callable(getattr(module, name, None)):
@@ -83,7 +83,9 @@ class Problem:
             raise ProblemFault("broken-problem", "SEED_BITS must be a whole number from 8 to 63")
         self.record_classes = {
             value.__name__: value
-            for value in vars(module).values()
+            for own in _modules_of(names).values()
+            if own
+            for value in vars(own).values()
             if isinstance(value, type)
             and (dataclasses.is_dataclass(value) or hasattr(value, "_fields"))
         }
@@ -158,13 +160,14 @@ def _in_main_thread() -> bool:
 
 
 @contextlib.contextmanager
-def load_problem(folder: Path, names: Iterable[str], timeout: float) -> Iterator[Problem]:
-    """Imports the problem from `folder`, which holds the files `names`, and forgets it after."""
+def load_problem(folder: Path, files: Iterable[str], timeout: float) -> Iterator[Problem]:
+    """Imports the problem from `folder`, which holds `files`, and forgets it after."""
+    names = {Path(name).parts[0].removesuffix(".py") for name in files} - sys.stdlib_module_names
     with contextlib.ExitStack() as undo:
         if _in_main_thread():
             undo.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, _expire))
         undo.enter_context(contextlib.chdir(folder))
-        undo.callback(_hide_modules({Path(name).parts[0].removesuffix(".py") for name in names}))
+        undo.callback(_hide_modules(names))
         sys.modules["submission"] = None  # type: ignore[assignment]  # no import can reach it now
         sys.path.insert(0, str(folder))
         undo.callback(sys.path.remove, str(folder))
@@ -174,20 +177,22 @@ def load_problem(folder: Path, names: Iterable[str], timeout: float) -> Iterator
                 module = importlib.import_module("reference")
         except ProblemRaised as raised:
             raise raised.as_fault("importing reference.py") from None
-        yield Problem(module, folder, timeout)
+        yield Problem(module, folder, names, timeout)
+
+
+def _modules_of(names: set[str]) -> dict[str, ModuleType]:
+    return {name: module for name, module in sys.modules.items() if name.partition(".")[0] in names}
 
 
 def _hide_modules(names: set[str]) -> Callable[[], None]:
     """Every problem has a `reference`, a `task` and a `utils` of its own."""
 
     def take() -> dict[str, ModuleType]:
-        found = [name for name in sys.modules if name.partition(".")[0] in ours]
-        return {name: sys.modules.pop(name) for name in found}
+        return {name: sys.modules.pop(name) for name in _modules_of(names)}
 
     def restore() -> None:
         take()
         sys.modules.update(hidden)
 
-    ours = (names | {"submission"}) - sys.stdlib_module_names
     hidden = take()
     return restore

@@ -46,13 +46,13 @@ def write_files(files: Mapping[str, bytes], folder: Path) -> None:
         (folder / name).write_bytes(content)
 
 
-def folder_sources(folder: Path, cases_file: Path) -> dict[str, bytes]:
+def folder_sources(folder: Path, *private: Path) -> dict[str, bytes]:
     """The source files in a problem's folder and in its Python packages. Data may be secret."""
     packages = [marker.parent for marker in folder.glob("*/__init__.py")]
     nested = (
         path for package in packages if package.name != "kerneljudge" for path in package.rglob("*")
     )
-    skipped = {cases_file.resolve(), (folder / "submission.py").resolve()}
+    skipped = {path.resolve() for path in (*private, folder / "submission.py")}
     paths = {
         str(path.relative_to(folder)): path
         for path in (*folder.iterdir(), *nested)

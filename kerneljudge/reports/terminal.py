@@ -1,5 +1,6 @@
 """A result for people: the verdict first, then aligned tables, then what went wrong."""
 
+import textwrap
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -36,13 +37,13 @@ def show(console: Console, result: Result, replay: str = "") -> None:
         rows: list[list[str | Text]] = [
             [str(case.index), _status(case), case.spec] for case in result.tests
         ]
-        _table(console, ["test", "status", "case"], rows, right=[0])
+        _table(console, ["#", "status", "test"], rows, right=[0])
     if result.mode == "profile":
         for case in result.benchmarks:
             if case.profile:
                 _profile(console, case, case.profile)
     elif any(case.status != "skipped" for case in result.benchmarks):
-        headings = ["benchmark", "status", "time", "error", "best", "rounds", "method", "case"]
+        headings = ["#", "status", "time", "error", "slack", "rounds", "method", "benchmark"]
         rows = [_benchmark_row(case) for case in result.benchmarks]
         _table(console, headings, rows, right=[0, 2, 3, 4, 5])
     _failures(console, result)
@@ -50,8 +51,10 @@ def show(console: Console, result: Result, replay: str = "") -> None:
         _say(console, f"\nTo replay it: {replay}")
     _warnings(console, result)
     if result.device:
-        spent = ", ".join(f"{name} {value:.1f}" for name, value in result.seconds.items())
-        _say(console, f"\nSeconds: {spent}", "dim")
+        spent = ", ".join(
+            f"{name} {value:.1f}" for name, value in result.seconds.items() if value >= 0.05
+        )
+        _say(console, f"\nOn {result.device.name}\nSeconds: {spent}", "dim")
 
 
 def show_machine(console: Console, result: Result) -> None:
@@ -100,9 +103,8 @@ def _headline(console: Console, result: Result) -> None:
         summary = f"score {duration(result.score_ns)} ({_RANKINGS[result.ranking_by or 'last']})"
     else:
         summary = f"{passed} of {len(cases)} cases passed"
-    where = f" on {result.device.name}" if result.device else ""
     line = Text.assemble((result.verdict.upper(), f"bold {_STYLES[result.verdict]}"), "  ")
-    console.print(line + printable(f"{result.problem}{where}: {summary}"), soft_wrap=True)
+    console.print(line + printable(f"{result.problem}: {summary}"), soft_wrap=True)
 
 
 def _status(case: CaseResult) -> Text:
@@ -113,7 +115,7 @@ def _benchmark_row(case: CaseResult) -> list[str | Text]:
     figures = [""] * 5
     if timing := case.timing:
         mean, calls = timing.mean_ns, timing.calls_per_round
-        figures = [duration(each, mean) for each in (mean, timing.err_ns, timing.best_ns)]
+        figures = [duration(each, mean) for each in (mean, timing.err_ns, timing.slack_ns)]
         figures += [f"{len(timing.samples_ns)} × {calls}", timing.method]
     return [str(case.index), _status(case), *figures, case.spec]
 
@@ -212,4 +214,5 @@ def _warnings(console: Console, result: Result) -> None:
         console.print()
     for message, names in where.items():
         scope = f" ({', '.join(names)})" if names else ""
-        _say(console, f"Warning{scope}: {message}", "yellow")
+        wrapped = textwrap.fill(printable(f"Warning{scope}: {message}"), console.width)
+        _say(console, wrapped, "yellow")

@@ -17,6 +17,7 @@ class Packed:
     skeleton: bytes
     storages: list[torch.UntypedStorage]
     tensors: list[torch.Tensor]
+    modules: set[str]  # that define its classes
 
     @property
     def size(self) -> int:
@@ -27,7 +28,7 @@ def pack(data: object) -> Packed:
     skeleton = io.BytesIO()
     pickler = _Packer(skeleton)
     pickler.dump(data)
-    return Packed(skeleton.getvalue(), pickler.storages, pickler.tensors)
+    return Packed(skeleton.getvalue(), pickler.storages, pickler.tensors, pickler.modules)
 
 
 def unpack(skeleton: bytes, storages: Sequence[torch.UntypedStorage]) -> Any:
@@ -65,6 +66,7 @@ class _Packer(pickle.Pickler):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.storages: list[torch.UntypedStorage] = []
         self.tensors: list[torch.Tensor] = []
+        self.modules: set[str] = set()
         self._indices: dict[int, int] = {}
 
     def reducer_override(self, value: Any) -> Any:
@@ -80,6 +82,8 @@ class _Packer(pickle.Pickler):
             if index == len(self.storages):
                 self.storages.append(value)
             return _storage_at, (index,)
+        if isinstance(value, type):
+            self.modules.add(value.__module__)
         return NotImplemented
 
 

@@ -4,6 +4,7 @@ The worker answers in JSON objects, each with a `kind`:
 
     Wake    -> (nothing)
     Attach  -> attached
+    Preload -> preloaded
     Load    -> loaded
     Trim    -> trimmed
     Play    -> ready, returned, outputs, finished
@@ -64,6 +65,13 @@ class Attach:
     """Map the shared host memory, whose descriptor comes with this message."""
 
     device: str
+
+
+@dataclass(frozen=True)
+class Preload:
+    """Import what the input's classes need, while a failure is still the problem's."""
+
+    modules: list[str]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Log:
             if self._room <= 0:
                 data += f"\n[kerneljudge: output cut at {MAX_LOG_BYTES} bytes]\n".encode()
             self._line_open = not data.endswith(b"\n")
+            if os.isatty(self._descriptor):
+                data = data.replace(b"\n", b"\x1b[K\n")  # erases what is left of a progress line
             with contextlib.suppress(OSError):
                 while data:
                     data = data[os.write(self._descriptor, data) :]

@@ -17,7 +17,7 @@ import torch
 from kerneljudge.devices.port import Port
 from kerneljudge.wire import inputs
 from kerneljudge.wire.channel import ChannelClosed, WorkerEnd
-from kerneljudge.wire.messages import Attach, Load, Play, Trim, Wake
+from kerneljudge.wire.messages import Attach, Load, Play, Preload, Trim, Wake
 from kerneljudge.wire.outputs import UnsupportedOutput
 from kerneljudge.worker.profiling import profiled
 from kerneljudge.worker.results import Results
@@ -50,6 +50,11 @@ class Loop:
                 case Attach(device):
                     self.port = open_port(torch.device(device), fds[0])
                     self.channel.send("attached")
+                case Preload(modules):
+                    sys.path.insert(0, self.folder)
+                    for name in modules:
+                        importlib.import_module(name)
+                    self.channel.send("preloaded")
                 case Load():
                     self.load()
                     self.channel.send("loaded")
@@ -66,7 +71,6 @@ class Loop:
         # A build that was killed leaves a lock, for which torch would wait for ever.
         for lock in glob.glob(os.environ["TORCH_EXTENSIONS_DIR"] + "/*/lock"):
             os.unlink(lock)
-        sys.path.insert(0, self.folder)
         kernel = getattr(importlib.import_module("submission"), "custom_kernel", None)
         if not callable(kernel):
             raise MissingKernel("submission.py does not define a function custom_kernel(data)")

@@ -11,12 +11,12 @@ import threading
 import time
 import types
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from kerneljudge.faults import Fault, MachineFault, SubmissionFault
+from kerneljudge.faults import Fault, MachineFault, ProblemFault, SubmissionFault
 from kerneljudge.wire.channel import ChannelClosed, JudgeEnd, Reply, malformed
-from kerneljudge.wire.messages import Load, Wake
+from kerneljudge.wire.messages import Load, Preload, Wake
 from kerneljudge.worker import keeper, processes
 from kerneljudge.worker.logs import Log, Relay
 from kerneljudge.worker.policy import MAX_PROCESSES, Policy
@@ -61,7 +61,7 @@ class Worker:
         self._hostile = False
         self._awake = False
         self._timeout = START_TIMEOUT_S
-        self._activity = "starting the worker"
+        self._activity = "start-up"
         self._reports: dict[str, Any] = {}
         self._unread = b""
         self._control, their_control = socket.socketpair()
@@ -92,6 +92,17 @@ class Worker:
             self._awake = True
             with contextlib.suppress(ChannelClosed):  # the next request will say why
                 self._channel.send(Wake(), self.deadline())
+
+    def preload(self, modules: Iterable[str]) -> None:
+        try:
+            self.send(Preload(sorted(modules)))
+            self.expect("preloaded", self.deadline())
+        except MachineFault as fault:
+            raise ProblemFault(
+                "bad-input",
+                "the worker can't import the input's classes. It has only the problem's source "
+                f"files, so define them in a module that reads no data.\n{fault.detail}",
+            ) from None
 
     def load(self, timeout: float) -> None:
         self._hostile, self._timeout, self._activity = True, timeout, "importing the submission"
@@ -162,7 +173,8 @@ class Worker:
     def _fault(self, reason: str, message: str) -> Fault:
         if self._hostile:
             return SubmissionFault(reason, message)
-        return MachineFault("worker-start", f"the worker did not start: {message}")
+        cap = f"Its memory cap, KERNELJUDGE_MEMORY, is {self.policy.memory_bytes >> 20} MiB."
+        return MachineFault("worker-start", f"the worker did not start: {message}\n{cap}", message)
 
     def _overtime(self) -> Fault:
         if self.stage.is_over():

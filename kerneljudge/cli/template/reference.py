@@ -3,13 +3,14 @@
 import torch
 
 from kerneljudge.problem.comparison import make_match_reference
+from kerneljudge.problem.helpers import get_device, seeded_generator
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = get_device()
 
 
 def generate_input(size: int, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Takes the keys of a case in task.yml. Every timed call gets a new seed."""
-    generator = torch.Generator(DEVICE).manual_seed(seed)
+    generator = seeded_generator(seed, DEVICE)
     a = torch.randn(size, device=DEVICE, generator=generator)
     b = torch.randn(size, device=DEVICE, generator=generator)
     return a, b
