@@ -7,7 +7,6 @@ import threading
 from pathlib import Path
 
 import pynvml
-import torch
 
 from benchmarks.common import PROBLEMS, job_in, lay_out, squares
 from benchmarks.side_by_side import gpu_bytes_in_use
@@ -44,41 +43,40 @@ def main(scratch: Path) -> None:
             job_in(lay_out(PROBLEMS / "add", squares(sizes), scratch / name), settings)
         )
 
-    sets = start("warm", [4096]), start("few", [4096] * (MANY // 10)), start("many", [4096] * MANY)
-    _, few, many = (passed(each.run()).seconds for each in sets)
-    ratio = (many["total"] - many["startup"]) / (few["total"] - few["startup"])
-    print(f"ten times the cases: {many['total'] / few['total']:.1f}×, {ratio:.1f}× less start-up")
+    large = start("large", [16384])
+    sets = start("few", [4096] * (MANY // 10)), start("many", [4096] * MANY)
+    long_run = start("long", [8192], Settings(min_rounds=ROUNDS, max_rounds=ROUNDS))
 
-    readings: list[tuple[int, int, int]] = []
-    endless = Settings(min_rounds=ROUNDS, max_rounds=ROUNDS)
-    long_run = start("long", [8192], endless)
-    finished = threading.Event()
-
-    def watch() -> None:
-        while not finished.wait(0.05):
-            readings.append(memory_mib())
-
-    watcher = threading.Thread(target=watch)
-    result = passed(long_run.run(lambda *_: watcher.start()))
-    finished.set()
-    watcher.join()
-    rounds = sum(len(case.timing.samples_ns) for case in result.benchmarks if case.timing)
-    fifth = len(readings) // 5  # the first one holds the start-up
-    early, late = (
-        [*map(max, zip(*part, strict=True))]
-        for part in (readings[fifth : 2 * fifth], readings[-fifth:])
-    )
-    print(f"{rounds} rounds, peak MiB of judge, worker, GPU: second fifth {early}, last {late}")
-
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    result = passed(start("large", [16384]).run())
+    result = passed(large.run())
     timing = result.benchmarks[0].timing
     assert timing and result.device and result.device.peak_judge_bytes
     peak = result.device.peak_judge_bytes / 2**30
     print(
         f"add 16384²: {timing.mean_ns / 1e3:.1f} µs, {timing.method}, judge's peak {peak:.1f} GiB"
     )
+
+    few, many = (passed(each.run()).seconds for each in sets)
+    work = [seconds["total"] - seconds["startup"] for seconds in (few, many)]
+    print(f"ten times the cases: {work[0]:.2f} s to {work[1]:.2f} s, without the start-up")
+
+    readings: list[tuple[int, int, int]] = []
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(0.05):
+            readings.append(memory_mib())
+
+    threading.Thread(target=watch, daemon=True).start()
+    timing = passed(long_run.run()).benchmarks[0].timing
+    finished.set()
+    assert timing
+    fifth = len(readings) // 5  # the first one holds the start-up
+    early, late = (
+        [*map(max, zip(*part, strict=True))]
+        for part in (readings[fifth : 2 * fifth], readings[-fifth:])
+    )
+    print(f"{len(timing.samples_ns)} rounds, {timing.interrupted_rounds} of them interrupted")
+    print(f"peak MiB of judge, worker, GPU: second fifth {early}, last fifth {late}")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.sources import folder_sources
 
 ROOT = Path(__file__).resolve().parent.parent
+LESSER_HOST = [sys.executable, str(ROOT / "tests" / "lesser_host.py")]
 
 DOUBLING = """
 import torch

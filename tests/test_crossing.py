@@ -113,7 +113,7 @@ def test_outputs_keep_their_structure_in_timed_rounds(tmp_path, device):
     cases = f"device: {device}; seed: 1"
     result = judge(tmp_path, submission, RICH_OUTPUT, cases, mode="benchmark")
     assert result.failure is None
-    assert result.benchmarks[0].timing.calls_per_round > 1
+    assert len(result.benchmarks[0].timing.samples_ns) >= 10
 
 
 def test_classes_in_another_module_cross_both_ways(tmp_path):

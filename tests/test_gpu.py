@@ -12,7 +12,16 @@ import pynvml
 import pytest
 import torch
 
-from support import DOUBLES, DOUBLING, ROOT, EvalProcess, judge, write_problem
+from support import (
+    DOUBLES,
+    DOUBLING,
+    LESSER_HOST,
+    ROOT,
+    EvalProcess,
+    judge,
+    run_eval,
+    write_problem,
+)
 
 pytestmark = pytest.mark.gpu
 AXPY = ROOT / "problems" / "axpy"
@@ -65,9 +74,18 @@ def test_a_cute_compile_error_is_a_readable_verdict(tmp_path):
     assert "shape_mnk" in failure["message"]
 
 
+@pytest.mark.parametrize("lacks", ["namespaces", "root", "root,namespaces"])
+def test_cuda_works_in_a_lesser_sandbox(tmp_path, lacks):
+    run = run_eval(write_problem(tmp_path, DOUBLES, ON_GPU), prefix=[*LESSER_HOST, lacks])
+    assert run.code == 0, run.stderr
+    assert "namespaces" not in lacks or "namespaces" not in run.keys["protections"]
+
+
+@pytest.mark.alone
 @pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
 def test_ncu_sees_the_submissions_kernel_and_none_of_ours(tmp_path):
     record = record_of(tmp_path, "profile", ROOT, "--case", "3", "--ncu", "--out", tmp_path)
+    assert record["failure"] is None
     kernels = record["benchmarks"][0]["profile"]["ncu_kernels"]
     assert [kernel["name"] for kernel in kernels] == ["_grouped_gemm"]
 

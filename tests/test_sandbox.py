@@ -5,16 +5,14 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from kerneljudge.worker import landlock
 from kerneljudge.worker.folders import open_cache
-from support import DOUBLES, judge, run_eval, write_problem
+from support import DOUBLES, LESSER_HOST, judge, run_eval, write_problem
 
-LAUNCHER = [sys.executable, str(Path(__file__).with_name("lesser_host.py"))]
 HAS_SCOPES = landlock.version() >= landlock.FIRST_VERSION_WITH_SCOPES
 
 # The problem tells the submission all that it needs to aim at the judge.
@@ -71,7 +69,7 @@ def try_escapes(folder, lacks, monkeypatch, **env):
         local.listen()
         write_problem(folder, ESCAPES, TARGETS, f"port: {tcp.getsockname()[1]}")
         (folder / "notes.txt").write_text("private")
-        return run_eval(folder, prefix=[*LAUNCHER, lacks], env={"API_TOKEN": "hunter2", **env})
+        return run_eval(folder, prefix=[*LESSER_HOST, lacks], env={"API_TOKEN": "hunter2", **env})
 
 
 @pytest.mark.parametrize("user", ["", "root"], ids=["as we are", "ordinary user"])
@@ -99,7 +97,7 @@ def test_with_neither_it_says_so_and_notices_edits(tmp_path, monkeypatch):
 
 def test_require_refuses_before_the_import(tmp_path):
     folder = write_problem(tmp_path, "print('imported')\n" + DOUBLES)
-    prefix = [*LAUNCHER, "root,namespaces,landlock"]
+    prefix = [*LESSER_HOST, "root,namespaces,landlock"]
     run = run_eval(folder, prefix=prefix, env={"KERNELJUDGE_SANDBOX": "require"})
     assert (run.code, run.stdout, run.keys["reason"]) == (110, "", "no-sandbox")
 
@@ -109,7 +107,7 @@ def test_descendants_die_without_a_pid_namespace(tmp_path):
 import subprocess
 print(subprocess.check_output("setsid sleep 60 >&2 & echo $!", shell=True, text=True))
 {DOUBLES}"""
-    run = run_eval(write_problem(tmp_path, submission), prefix=[*LAUNCHER, "namespaces"])
+    run = run_eval(write_problem(tmp_path, submission), prefix=[*LESSER_HOST, "namespaces"])
     assert run.code == 0
     assert not Path(f"/proc/{int(run.stdout)}").exists()
 

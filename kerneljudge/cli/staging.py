@@ -15,9 +15,9 @@ from kerneljudge.problem.sources import (
     folder_sources,
     read_problem_files,
     read_submission,
-    write_files,
 )
 from kerneljudge.problem.taskfile import Task, load_task
+from kerneljudge.worker.folders import write_files
 
 
 def stage_job(options: Options, folder: Path) -> Job:

@@ -5,7 +5,6 @@ A round calls `place`, `start`, `watch`, `calls_returned` and `finish`, in that 
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -89,7 +88,7 @@ class Device(ABC):
         `queued` says that all the calls have already returned, and wait behind the gate.
         """
 
-    def watch(self, worker_has_news: Callable[[], bool]) -> None:  # noqa: B027
+    def watch(self) -> None:  # noqa: B027
         """Spins for the end of a live round, where that takes no core from the worker."""
 
     @abstractmethod

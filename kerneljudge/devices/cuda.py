@@ -7,7 +7,6 @@ The flags are in host memory, so the judge's CPU can always end the judge's own 
 """
 
 import time
-from collections.abc import Callable
 
 import torch
 from cuda.bindings import driver as cu
@@ -99,17 +98,17 @@ class CudaDevice(Device):
             self._hold[0] = tick
 
     def calls_returned(self) -> None:
-        # Not sooner: queued together with the staging, this wait adds 0.4 ms to a live round.
+        # Not sooner: a live worker pauses, and a wait of ours might draw the GPU away from it.
         if self._capture and not self._closing_queued:
             self._closing_queued = True
             if not self._is_done():
                 driver.wait_for(self._copier.stream, self._flags + DONE_FLAG, self._tick)
             self._stop_clock_and_copy(self._capture)
 
-    def watch(self, worker_has_news: Callable[[], bool]) -> None:
+    def watch(self) -> None:
         deadline = time.monotonic() + _WATCH_S
         while time.monotonic() < deadline:
-            if self._is_done() or worker_has_news():
+            if self._is_done():
                 self.calls_returned()
                 return
 

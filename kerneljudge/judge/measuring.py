@@ -46,7 +46,7 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
         draws = fresh_draw(sampler.seeds.used[0]), fresh_draw(sampler.seeds.take())
         notices = soundness.probe_case(trial, first, *draws)
     else:
-        notices = [Notice("not-probed", "the budget left no time to test this case's checker")]
+        notices = [Notice("not-probed", "there was no time or memory to test this case's checker")]
     del first
 
     rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s)
@@ -105,7 +105,6 @@ def _collect(sampler: Sampler, planner: Planner, hand_over: HandOver, rule: Stop
         series.late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)
         series.copied |= played.outputs.copied
         series.hand_over_ns = hand_over.of(played, planner.full_batch(series.samples[-1]))
-        del played  # or two rounds' outputs would be held at once
         if reading := sampler.trial.seat.telemetry.read():
             series.readings.append(reading)
         needed = planner.plan.calls + (_AUDIT_ROUNDS + 1 if planner.plan.calls > 1 else 0)

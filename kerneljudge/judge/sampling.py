@@ -45,15 +45,20 @@ class Sampler:
 
     def can_afford_probes(self) -> bool:
         """They make no call, so a slow submission can't talk the judge out of them."""
+        if self.trial.seat.memory_is_tight:
+            return False
         left_s = self._budget_s - (self.trial.ledger.problem_s - self._problem_at_start_s)
         return self._cheapest_input_s < max(_CHEAP_INPUT_S, left_s / _INPUTS_TO_AFFORD_PROBES)
 
     def play(
         self, calls: int, gate: Gate, *, copy_outputs: bool = False, scored: bool = False
     ) -> Round:
+        """Only the first round keeps its outputs, for the probes."""
         before = self.trial.ledger.problem_s
         draws = [fresh_draw(self.seeds.take()) for _ in range(calls)]
-        played = self.trial.play(draws, gate, copy_outputs=copy_outputs)
+        played = self.trial.play(
+            draws, gate, copy_outputs=copy_outputs, keep_outputs=len(self.seeds.used) == 1
+        )
         window_s = played.window.elapsed_ns / 1e9
         if scored:
             self._scored_s += window_s

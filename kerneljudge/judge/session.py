@@ -88,7 +88,8 @@ class Session:
 
         device.start(placement, self._tick, style.gate, expected, queued)
         if outputs is None:
-            device.watch(self.worker.has_news)
+            if expected:
+                device.watch()
             self._expect("returned", deadline)
             device.calls_returned()
             outputs = self._read_outputs(calls, last, deadline)

@@ -17,6 +17,9 @@ from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.wire.messages import Gate, Profiler, Style
 
+# A call's seeds, and a box that holds the only reference to its input.
+_Call = tuple[Draw, list[Any]]
+
 
 class WrongAnswer(SubmissionFault):
     """The worker itself is still in order."""
@@ -55,17 +58,12 @@ class Trial:
         gate: Gate = "live",
         *,
         copy_outputs: bool = False,
+        keep_outputs: bool = False,
         profiler: Profiler | None = None,
     ) -> Round:
         """Returns only if every output is right."""
         with self.ledger.charge("generate"):
-            calls = [(draw, *self.generate(draw)) for draw in draws]
-            random.SystemRandom().shuffle(calls)
-            try:
-                self.problem.settle()
-            except ProblemRaised as raised:
-                raise raised.as_fault("generate_input") from None
-        packed = [item for _, _, item in calls]
+            calls, packed = self._generate_shuffled(draws)
         device = device_of(storage for item in packed for storage in item.storages)
         first = self._device is None
         if not first and device != self._device:
@@ -83,23 +81,33 @@ class Trial:
         if self.seat.memory_is_tight:
             self.seat.trim()
         with self.ledger.charge("check"):
-            for (draw, data, _), output in zip(
-                calls, played.values(self.problem.record_classes), strict=True
-            ):
-                self._check(draw, data, output)
+            outputs = played.values(self.problem.record_classes)
+            if not keep_outputs:
+                played.window.tensors.clear()
+            while calls:  # each input and output is freed as soon as it can be
+                self._check(*calls.pop(), outputs.pop())
         self.failed_draw = None
         return played
 
-    def _check(self, draw: Draw, data: Any, output: Any) -> None:
+    def _generate_shuffled(self, draws: list[Draw]) -> tuple[list[_Call], list[Packed]]:
+        made = [(draw, *self.generate(draw)) for draw in draws]
+        random.SystemRandom().shuffle(made)
+        try:
+            self.problem.settle()
+        except ProblemRaised as raised:
+            raise raised.as_fault("generate_input") from None
+        return [(draw, [data]) for draw, data, _ in made], [packed for _, _, packed in made]
+
+    def _check(self, draw: Draw, held: list[Any], output: Any) -> None:
         self.failed_draw = draw
         try:
-            good, message = self.problem.check(data, output)
+            good, message = self.problem.check(held.pop(), output)
         except ProblemRaised as raised:
             if not raised.out_of_memory:
                 raise blame.for_exception(self.problem, self.case, draw, raised) from None
             if not memory.make_room(self.seat):
                 raise memory.blame(self.seat, raised.text) from None
-            return self._check(draw, self.generate(draw)[0], output)  # `data` may be half written
+            return self._check(draw, [self.generate(draw)[0]], output)  # it may be half written
         if not good:
             detail = blame.examine_mismatch(self.problem, self.case, draw, output, message)
             raise WrongAnswer("wrong-answer", message or "the checker rejected the output", detail)

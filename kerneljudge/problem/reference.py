@@ -35,9 +35,10 @@ class ProblemRaised(Exception):
     """The problem's code raised. Whose fault that is depends on what it was given."""
 
     def __init__(self, error: BaseException, folder: Path) -> None:
+        retrying = isinstance(error.__context__, ProblemRaised)
         trace = traceback.TracebackException.from_exception(error)
         trace.stack[:] = [at for at in trace.stack if not at.filename.startswith(_OWN_FRAMES)]
-        self.text = "".join(trace.format()).replace(f"{folder}/", "").rstrip()
+        self.text = "".join(trace.format(chain=not retrying)).replace(f"{folder}/", "").rstrip()
         traceback.clear_frames(error.__traceback__)  # they may hold most of the GPU's memory
         self.is_assertion = isinstance(error, AssertionError)
         self.summary = f"{type(error).__name__}: {error}"
@@ -109,8 +110,11 @@ class Problem:
             return self._module.generate_input(**arguments)
 
     def check(self, data: Any, output: Any) -> tuple[bool, str]:
-        with _guarded(self._folder, self._timeout):
-            verdict = self._module.check_implementation(data, output)
+        try:
+            with _guarded(self._folder, self._timeout):
+                verdict = self._module.check_implementation(data, output)
+        finally:
+            del data  # or an exception would keep it, through this frame
         match verdict:
             case str(message):
                 return not message, message

@@ -1,6 +1,5 @@
 """Reads the files of which a worker gets a copy."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from kerneljudge.faults import ProblemFault, SubmissionFault
@@ -38,12 +37,6 @@ def read_problem_files(paths: dict[str, Path]) -> dict[str, bytes]:
         return {name: path.read_bytes() for name, path in paths.items()}
     except OSError as error:
         raise ProblemFault("bad-task", f"{error.filename}: {error.strerror}") from None
-
-
-def write_files(files: Mapping[str, bytes], folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
 
 
 def folder_sources(folder: Path, *private: Path) -> dict[str, bytes]:

@@ -54,8 +54,6 @@ class JudgeEnd:
         link.setblocking(False)
         self._link = link
         self._received = bytearray()
-        self._incoming = select.poll()
-        self._incoming.register(link, select.POLLIN)
 
     def send(self, message: object, deadline: float, fds: Sequence[int] = ()) -> None:
         body = pickle.dumps(message)
@@ -83,9 +81,6 @@ class JudgeEnd:
         raw = bytes(self._received[_LENGTH.size : end])
         del self._received[:end]
         return parse_reply(raw)
-
-    def is_readable(self) -> bool:
-        return bool(self._received or self._incoming.poll(0))
 
     def close(self) -> None:
         self._link.close()

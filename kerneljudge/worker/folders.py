@@ -1,14 +1,21 @@
-"""Folders that a worker has written to: build caches, and their safe removal."""
+"""A worker's folders: filling them, build caches, and safe removal."""
 
 import contextlib
 import os
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from kerneljudge.faults import usage_fault
 
 _CACHE_DAYS = 30
+
+
+def write_files(files: Mapping[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def remove_tree(path: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kerneljudge.worker.folders import open_cache
+from kerneljudge.worker.folders import open_cache, write_files
 from kerneljudge.worker.view import PLAIN_DEVICES, View, build_view, import_path
 
 MAX_PROCESSES = 128
@@ -47,6 +47,7 @@ class Policy:
     user: int  # whom the worker becomes when the judge is root
     memory_bytes: int
     under_ncu: bool
+    lasting_copy: str | None  # of `files`, for ncu to read the source from after the worker ends
 
 
 def missing_promises(protections: Sequence[str]) -> list[str]:
@@ -74,7 +75,9 @@ def make_policy(
     under_ncu: bool,
 ) -> Policy:
     # The cache belongs to these exact sources, so no submission can poison another's.
-    digest = hashlib.sha256(repr((sys.prefix, sorted(files.items()))).encode()).hexdigest()
+    digest = hashlib.sha256(
+        repr((sys.prefix, under_ncu, sorted(files.items()))).encode()
+    ).hexdigest()
     cache = open_cache(cache_root, digest[:32])
     libraries = import_path(private)
     environment = _environment(cache, under_ncu)
@@ -82,8 +85,12 @@ def make_policy(
     if tools := environment.get("NV_COMPUTE_PROFILER_PERFWORKS_DIR"):
         extra.append(os.path.normpath(f"{tools}/../.."))  # ncu's installation
     view = build_view(extra, [*private, cache_root])
+    copy = str(Path(cache).with_name("sources")) if under_ncu else None
+    if copy:
+        write_files(files, Path(copy))
+        view.readable.append(copy)
     user = 60578 + int(digest, 16) % 600  # a range that no distribution hands out
-    return Policy(files, view, libraries, environment, cache, user, memory_bytes, under_ncu)
+    return Policy(files, view, libraries, environment, cache, user, memory_bytes, under_ncu, copy)
 
 
 def _environment(cache: str, under_ncu: bool) -> dict[str, str]:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from kerneljudge.worker import landlock, linux, namespaces, processes, seccomp
+from kerneljudge.worker.folders import write_files
 from kerneljudge.worker.policy import MAX_PROCESSES, Policy
 from kerneljudge.worker.view import PACKAGE
 
@@ -18,11 +19,9 @@ def furnish(policy: Policy, home: str) -> dict[str, str]:
     work, library, temporary = (Path(home, name) for name in ("work", "lib", "tmp"))
     for folder in (work, library, temporary):
         folder.mkdir(parents=True)
-    for name, content in policy.files.items():
-        (work / name).parent.mkdir(parents=True, exist_ok=True)
-        (work / name).write_bytes(content)
+    write_files(policy.files, work)
     (library / PACKAGE.name).symlink_to(PACKAGE)  # its parent folder may be private
-    os.chdir(work)
+    os.chdir(policy.lasting_copy or work)
     search = os.pathsep.join([str(library), *policy.import_path])
     return {**policy.environment, "HOME": home, "TMPDIR": str(temporary), "PYTHONPATH": search}
 
