@@ -36,6 +36,14 @@ class Round:
         return self.outputs.build(self.window.tensors, classes)
 
 
+def _leave_core(core: int) -> None:
+    """Judge and worker both spin in a live round, and a wake-up tends to put them on one core."""
+    allowed = os.sched_getaffinity(0)
+    if allowed - {core}:
+        os.sched_setaffinity(0, allowed - {core})
+        os.sched_setaffinity(0, allowed)
+
+
 class Session:
     def __init__(self, worker: Worker, device: torch.device) -> None:
         self.worker = worker
@@ -73,7 +81,9 @@ class Session:
             for descriptor in placement.descriptors:
                 os.close(descriptor)
         deadline = self.worker.deadline()
-        self._expect("ready", deadline)
+        core = self._expect("ready", deadline).fields.get("core")
+        if style.gate == "live" and device.has_queue and type(core) is int:
+            _leave_core(core)
 
         patience = time.monotonic() + _QUEUE_PATIENCE_S + calls * _QUEUE_PATIENCE_PER_CALL_S
         queued = style.gate == "gated" and bool(self.worker.poll("returned", patience))
@@ -107,7 +117,9 @@ class Session:
 
     def _can_expect(self, outputs: Outputs, style: Style) -> bool:
         copied_after_done = outputs.copied and not style.copy_outputs
-        return style.gate != "open" and not copied_after_done and self.device.can_expect(outputs)
+        if style.gate == "open" or style.frugal or copied_after_done:
+            return False
+        return self.device.can_expect(outputs)
 
     def _read_outputs(self, calls: int, last: Outputs | None, deadline: float) -> Outputs:
         reply = self._expect("outputs", deadline)

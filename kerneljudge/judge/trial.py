@@ -62,6 +62,8 @@ class Trial:
         profiler: Profiler | None = None,
     ) -> Round:
         """Returns only if every output is right."""
+        if self.seat.memory_is_tight:
+            self.seat.trim()
         with self.ledger.charge("generate"):
             calls, packed = self._generate_shuffled(draws)
         device = device_of(storage for item in packed for storage in item.storages)
@@ -70,7 +72,8 @@ class Trial:
             raise ProblemFault("bad-input", "generate_input moved one case to another device")
         self._device, self.session = device, self.seat.session(device, packed[0].modules)
 
-        style = Style(gate, copy_outputs or not self.session.device.has_queue, None, profiler)
+        copy_outputs = copy_outputs or not self.session.device.has_queue
+        style = Style(gate, copy_outputs, profiler=profiler, frugal=self.seat.memory_is_tight)
         self.failed_draw = draws[0] if len(draws) == 1 else None
         with self.ledger.charge("compile" if first else "kernel"):
             try:

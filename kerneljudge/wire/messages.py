@@ -53,6 +53,7 @@ class Style:
     copy_outputs: bool = False
     probe: Probe | None = None  # trusted work in place of the submission, for calibration
     profiler: Profiler | None = None
+    frugal: bool = False  # free cached memory before the judge needs room for the outputs
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from kerneljudge.wire import inputs
 from kerneljudge.wire.channel import ChannelClosed, WorkerEnd
 from kerneljudge.wire.messages import Attach, Load, Play, Preload, Trim, Wake
 from kerneljudge.wire.outputs import UnsupportedOutput
+from kerneljudge.worker import linux
 from kerneljudge.worker.profiling import profiled
 from kerneljudge.worker.results import Results
 
@@ -96,7 +97,7 @@ class Loop:
         gc.disable()
         if style.gate != "open":
             port.queue_gate(request.tick)
-        self.channel.send("ready")
+        self.channel.send("ready", core=linux.call("sched_getcpu"))
         if style.gate != "gated":
             port.await_go(request.tick)
         if marked:
@@ -112,6 +113,8 @@ class Loop:
         self.channel.send("outputs", **results.describe())
         gc.enable()
         port.synchronize()
+        if style.frugal:
+            torch.cuda.empty_cache()
         if marked:
             findings["inside_ns"] = port.between_marks()
         self.channel.send("finished", **findings)
