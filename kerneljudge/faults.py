@@ -3,6 +3,12 @@
 from enum import StrEnum
 from typing import ClassVar
 
+SHARING_ADVICE = (
+    "kerneljudge times the submission from a second process, so the GPU must take turns between "
+    "two contexts and let them share memory. It needs compute mode Default (nvidia-smi -c "
+    "DEFAULT), no MPS, no other tenant, a driver for CUDA 12.5 or later, and working CUDA IPC."
+)
+
 
 class Owner(StrEnum):
     SUBMISSION = "submission"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from kerneljudge.cli.process import exit_code
 from kerneljudge.devices import selection
 from kerneljudge.faults import MachineFault
 from kerneljudge.judge.evaluation import evaluate
@@ -158,6 +159,16 @@ def test_long_descriptions_shrink_the_batch(tmp_path):
     submission = "custom_kernel = lambda data: (data * 2, 'x' * 80_000)"
     result = judge(tmp_path, submission, reference, mode="benchmark", max_rounds=2)
     assert result.benchmarks[0].timing.calls_per_round <= 13
+
+
+def test_a_gpu_that_admits_one_context_is_the_machines_fault(tmp_path):
+    refused = """
+def generate_input(size, seed):
+    raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+"""
+    failure = judge(tmp_path, DOUBLES, DOUBLING + refused).failure
+    assert (failure.owner, failure.reason, exit_code(failure)) == ("machine", "sharing", 110)
+    assert "compute mode Default" in failure.message
 
 
 def test_unsupported_devices_are_refused(monkeypatch):

@@ -9,12 +9,6 @@ from kerneljudge.devices.base import Device
 from kerneljudge.devices.cpu import CpuDevice, Stoppable
 from kerneljudge.faults import MachineFault, several_gpus
 
-SHARING_ADVICE = (
-    "kerneljudge times the submission from a second process, so the GPU must take turns between "
-    "two contexts and let them share memory. It needs compute mode Default (nvidia-smi -c "
-    "DEFAULT), no MPS, no other tenant, a driver for CUDA 12.5 or later, and working CUDA IPC."
-)
-
 
 def device_of(storages: Iterable[torch.UntypedStorage]) -> torch.device:
     others = {storage.device for storage in storages} - {torch.device("cpu")}

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import torch
 
-from kerneljudge.devices.selection import SHARING_ADVICE, processor_name
+from kerneljudge.devices.selection import processor_name
 from kerneljudge.devices.telemetry import Telemetry
-from kerneljudge.faults import MachineFault, SubmissionFault
+from kerneljudge.faults import SHARING_ADVICE, MachineFault, SubmissionFault
 from kerneljudge.judge import calibration
 from kerneljudge.judge.calibration import HandOver
 from kerneljudge.judge.ledger import Ledger

@@ -36,14 +36,6 @@ class Round:
         return self.outputs.build(self.window.tensors, classes)
 
 
-def _leave_core(core: int) -> None:
-    """Judge and worker both spin in a live round, and a wake-up tends to put them on one core."""
-    allowed = os.sched_getaffinity(0)
-    if allowed - {core}:
-        os.sched_setaffinity(0, allowed - {core})
-        os.sched_setaffinity(0, allowed)
-
-
 class Session:
     def __init__(self, worker: Worker, device: torch.device) -> None:
         self.worker = worker
@@ -81,9 +73,7 @@ class Session:
             for descriptor in placement.descriptors:
                 os.close(descriptor)
         deadline = self.worker.deadline()
-        core = self._expect("ready", deadline).fields.get("core")
-        if style.gate == "live" and device.has_queue and type(core) is int:
-            _leave_core(core)
+        self._expect("ready", deadline)
 
         patience = time.monotonic() + _QUEUE_PATIENCE_S + calls * _QUEUE_PATIENCE_PER_CALL_S
         queued = style.gate == "gated" and bool(self.worker.poll("returned", patience))

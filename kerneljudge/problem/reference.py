@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from kerneljudge.faults import MachineFault, ProblemFault
+from kerneljudge.faults import SHARING_ADVICE, MachineFault, ProblemFault
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.seeds import DEFAULT_SEED_BITS, Draw
@@ -49,7 +49,9 @@ class ProblemRaised(Exception):
         if any(sign in self.summary for sign in _NO_GPU):
             return MachineFault("device", "this problem needs an NVIDIA GPU, and torch finds none")
         if any(sign in self.summary for sign in _GPU_REFUSED):
-            return MachineFault("sharing", f"the GPU refused a context: {self.summary}")
+            return MachineFault(
+                "sharing", f"the GPU refused a context: {self.summary}\n{SHARING_ADVICE}"
+            )
         if self.out_of_memory:
             return MachineFault("device", f"{action} ran out of memory:\n{self.text}")
         return ProblemFault("broken-problem", f"{action} failed:\n{self.text}")

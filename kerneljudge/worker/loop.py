@@ -19,7 +19,6 @@ from kerneljudge.wire import inputs
 from kerneljudge.wire.channel import ChannelClosed, WorkerEnd
 from kerneljudge.wire.messages import Attach, Load, Play, Preload, Trim, Wake
 from kerneljudge.wire.outputs import UnsupportedOutput
-from kerneljudge.worker import linux
 from kerneljudge.worker.profiling import profiled
 from kerneljudge.worker.results import Results
 
@@ -97,7 +96,7 @@ class Loop:
         gc.disable()
         if style.gate != "open":
             port.queue_gate(request.tick)
-        self.channel.send("ready", core=linux.call("sched_getcpu"))
+        self.channel.send("ready")
         if style.gate != "gated":
             port.await_go(request.tick)
         if marked:
