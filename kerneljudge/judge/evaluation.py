@@ -5,11 +5,12 @@ import hashlib
 import platform
 import sys
 import traceback
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import kerneljudge
 from kerneljudge.faults import Fault, Owner
-from kerneljudge.judge.job import SUBMISSION, Job
+from kerneljudge.judge.job import SUBMISSION, TOOLS, Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Listener, Progress
 from kerneljudge.judge.record import INTERRUPTED, Failure, Notice, Result
@@ -20,6 +21,9 @@ from kerneljudge.worker.pool import WorkerPool
 
 if TYPE_CHECKING:
     from kerneljudge.judge.seat import Seat
+    from kerneljudge.problem.reference import Problem
+
+Program = Callable[[Job, "Problem", "Seat", Ledger, Progress], None]
 
 
 def evaluate(job: Job, listener: Listener | None = None) -> Result:
@@ -42,16 +46,20 @@ class Evaluation:
             memory_bytes=job.settings.memory_bytes,
             under_ncu=job.under_ncu,
         )
-        self._pool.prestart(self._policy, 1)
+        if SUBMISSION in job.files:
+            self._pool.prestart(self._policy, 1)
 
-    def run(self, listener: Listener | None = None) -> Result:
-        """Never raises: whatever goes wrong, Ctrl-C included, ends as a result with an owner."""
+    def run(self, listener: Listener | None = None, program: Program | None = None) -> Result:
+        """Never raises: whatever goes wrong, Ctrl-C included, ends as a result with an owner.
+
+        A `program` runs in place of the job's stages, and reports through `progress`.
+        """
         ledger, progress = Ledger(), Progress(listener)
         try:
             with contextlib.ExitStack() as cleanup:
                 cleanup.callback(self._pool.close)
                 self._pool.wake_next()
-                self._judge(cleanup, ledger, progress)
+                self._judge(cleanup, ledger, progress, program)
         except Fault as fault:
             progress.fatal = Failure.of(fault)
         except KeyboardInterrupt:
@@ -65,7 +73,13 @@ class Evaluation:
         """Ends the worker of an evaluation that will not be run."""
         self._pool.close()
 
-    def _judge(self, cleanup: contextlib.ExitStack, ledger: Ledger, progress: Progress) -> None:
+    def _judge(
+        self,
+        cleanup: contextlib.ExitStack,
+        ledger: Ledger,
+        progress: Progress,
+        program: Program | None,
+    ) -> None:
         job = self._job
         with ledger.charge("startup"):
             from kerneljudge.judge.seat import Seat
@@ -77,7 +91,10 @@ class Evaluation:
             problem = cleanup.enter_context(
                 load_problem(job.folder, job.files, job.settings.timeout_s)
             )
-        Stages(job, problem, seat, ledger, progress).run()
+        if program:
+            program(job, problem, seat, ledger, progress)
+        else:
+            Stages(job, problem, seat, ledger, progress).run()
 
     def _result(self, ledger: Ledger, progress: Progress) -> Result:
         job, seat = self._job, self._seat
@@ -94,14 +111,18 @@ class Evaluation:
             message = f"the problem's files changed during the run: {', '.join(edited)}"
             progress.fatal = Failure(Owner.SUBMISSION, "tampering", message)
 
-        benchmarks = progress.results("benchmark", job.benchmarks)
+        # A tool that reports checks uses the cases as its material, and has no result for each.
+        tests, benchmarks = (
+            [] if job.mode in TOOLS else progress.results(stage, cases)
+            for stage, cases in (("test", job.tests), ("benchmark", job.benchmarks))
+        )
         times = [case.timing.mean_ns for case in benchmarks if case.timing]
         ranked = job.ranking_by if times and not progress.failure else None
         return Result(
             mode=job.mode,
             problem=job.name,
             failure=progress.failure,
-            tests=progress.results("test", job.tests),
+            tests=tests,
             benchmarks=benchmarks,
             score_ns=rank_score(times, ranked) if ranked else None,
             ranking_by=job.ranking_by,
@@ -112,6 +133,7 @@ class Evaluation:
             versions=_versions(),
             seconds=ledger.totals(),
             warnings=warnings,
+            checks=progress.checks,
         )
 
     def _edited_files(self) -> list[str]:

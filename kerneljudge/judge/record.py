@@ -113,6 +113,17 @@ class CaseResult:
 
 
 @dataclass(frozen=True)
+class Check:
+    """One question that `lint` or `audit` asked. An `info` is a finding that can't fail."""
+
+    name: str
+    status: Status | Literal["info"]
+    summary: str
+    details: list[str] = field(default_factory=list)
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class DeviceInfo:
     kind: str
     name: str
@@ -138,9 +149,11 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        statuses = {case.status for case in (*self.tests, *self.benchmarks)}
+        statuses: set[str] = {case.status for case in (*self.tests, *self.benchmarks)}
+        statuses |= {check.status for check in self.checks} - {"skipped", "info"}
         if self.failure is None and statuses != {"pass"}:
             raise ValueError("a run passes only if it had cases and all of them passed")
         if self.failure and self.score_ns is not None:
