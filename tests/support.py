@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kerneljudge.judge.evaluation import evaluate
 from kerneljudge.judge.job import Job
+from kerneljudge.judge.record import Clocks, Timing
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.sources import folder_sources
@@ -31,6 +32,12 @@ check_implementation = make_match_reference(ref_kernel)
 """
 DOUBLES = "def custom_kernel(data):\n    return data * 2\n"
 ONE_CASE = "size: 64; seed: 1\n"
+TIMING = Timing(
+    *(26_140.0, 30.0, 26.0, 26_100.0, 26_200.0),
+    *("gated", "the calls can be queued in advance", False, "precise", 64),
+    *(26_140.0, 26_890.0, 4_000.0, 298_000.0, False, 0, 0),
+    *([26_100.0, 26_200.0], [26_890.0], Clocks(1980, 1980, 2619, [], 0)),
+)
 
 
 def write_problem(folder, submission=DOUBLES, reference=DOUBLING, cases=ONE_CASE):

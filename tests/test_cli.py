@@ -171,7 +171,7 @@ def test_ncu_without_counters_offers_the_timeline(demo, monkeypatch):
     script.write_text("#!/bin/sh\necho '==ERROR== ERR_NVGPUCTRPERM - no permission'\nexit 1\n")
     script.chmod(0o755)
     monkeypatch.setenv("PATH", f"{demo.parent}:{os.environ['PATH']}")
-    job = type("Job", (), {"folder": demo})
+    job = type("Job", (), {"folder": demo, "files": {"submission.py": b""}})
     with pytest.raises(Exception, match=r"may not read .* counters.*torch timeline"):
         ncu.profile(job, "size: 1", demo / "report.ncu-rep")
 

@@ -141,9 +141,9 @@ def test_a_stall_in_warm_up_spends_no_budget(tmp_path):
     submission = """
         import itertools, time
         calls = itertools.count(1)
-        custom_kernel = lambda data: time.sleep(5 * (next(calls) == 2)) or data * 2
+        custom_kernel = lambda data: time.sleep(8 * (next(calls) == 2)) or data * 2
     """
-    result = judge(tmp_path, submission, cases=ONE_CASE * 2, mode="benchmark", budget_s=4)
+    result = judge(tmp_path, submission, cases=ONE_CASE * 2, mode="benchmark", budget_s=7)
     assert all(len(case.timing.samples_ns) >= 10 for case in result.benchmarks)
 
 

@@ -10,17 +10,11 @@ from rich.console import Console
 from kerneljudge.cli.replay import read_replay
 from kerneljudge.faults import Fault, Owner
 from kerneljudge.judge.measuring import timing_notices
-from kerneljudge.judge.record import CaseResult, Clocks, Failure, Notice, Profile, Result, Timing
+from kerneljudge.judge.record import CaseResult, Clocks, Failure, Notice, Profile, Result
 from kerneljudge.problem.cases import MAX_CASES
 from kerneljudge.reports import json_record, popcorn, terminal
-from support import ROOT, Run
+from support import ROOT, TIMING, Run
 
-TIMING = Timing(
-    *(26_140.0, 30.0, 26.0, 26_100.0, 26_200.0),
-    *("gated", "the calls can be queued in advance", False, "precise", 64),
-    *(26_140.0, 26_890.0, 4_000.0, 298_000.0, False, 0, 0),
-    *([26_100.0, 26_200.0], [26_890.0], Clocks(1980, 1980, 2619, [], 0)),
-)
 BREAKS = [chr(code) for code in range(0x3000) if len(f"a{chr(code)}b".splitlines()) == 2]
 PIECES = st.sampled_from([*BREAKS, "check: pass", "test.0.status: pass", "\ud800", "\x00", "é"])
 HOSTILE = st.builds(

@@ -52,6 +52,7 @@ Json = Annotated[
     str | None,
     typer.Option("--json", metavar="FILE", help="Write the result record; - is standard output."),
 ]
+Plain = Annotated[bool, typer.Option("--plain", help="Print `key: value` lines, for grep.")]
 
 _PATH_OPTIONS = ("problem", "submission", "cases", "replay", "out")
 _JUDGING_HELP = {
@@ -76,11 +77,14 @@ def _top(
     """Check and time GPU-kernel submissions from outside their process."""
 
 
-def _options(context: typer.Context) -> Options:
+def _run(context: typer.Context) -> None:
     """A command's parameters are named as the fields of Options."""
+    from kerneljudge.cli.judging import run
+
     given = {name: value for name, value in context.params.items() if value not in (None, ())}
     paths = {name: Path(given[name]) for name in _PATH_OPTIONS if name in given}
-    return Options(mode=str(context.info_name), **{**given, **paths})
+    rivals = {"rivals": [Path(rival) for rival in given.get("rivals", ())]}
+    run(Options(mode=str(context.info_name), **{**given, **paths, **rivals}))
 
 
 def _judging(
@@ -95,9 +99,7 @@ def _judging(
     gpu: Gpu = None,
     json: Json = None,
 ) -> None:
-    from kerneljudge.cli.judging import run
-
-    run(_options(context))
+    _run(context)
 
 
 for _name, _help in _JUDGING_HELP.items():
@@ -122,9 +124,52 @@ def profile(
     ] = Path("."),
 ) -> None:
     """Show the time per kernel, and save a Chrome trace."""
-    from kerneljudge.cli.judging import run
+    _run(context)
 
-    run(_options(context))
+
+@app.command()
+def audit(
+    context: typer.Context,
+    problem: Problem,
+    submission: Submission = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Stop after the sweep.")] = False,
+    cases: CasesFile = None,
+    gpu: Gpu = None,
+    json: Json = None,
+    plain: Plain = False,
+) -> None:
+    """Test a submission's stability, determinism and edges."""
+    _run(context)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    problem: Problem,
+    submission: Annotated[Path, typer.Argument(metavar="A", help="The baseline.")],
+    rivals: Annotated[list[Path], typer.Argument(metavar="B [C...]", help="Its rivals.")],
+    indices: Indices = None,
+    assignments: Assignments = None,
+    cases: CasesFile = None,
+    gpu: Gpu = None,
+    json: Json = None,
+    plain: Plain = False,
+) -> None:
+    """Find whether B is faster than A, on the same inputs."""
+    _run(context)
+
+
+@app.command()
+def lint(
+    context: typer.Context,
+    problem: Problem,
+    cases: CasesFile = None,
+    gpu: Gpu = None,
+    json: Json = None,
+    plain: Plain = False,
+) -> None:
+    """Test a problem before a contest does."""
+    _run(context)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Runs one judging command from start to exit code."""
 
+import contextlib
 import importlib
 import io
 import os
@@ -13,13 +14,14 @@ from rich.console import Console
 
 from kerneljudge.cli import gpus, ncu, process, profile_files
 from kerneljudge.cli.options import Options
+from kerneljudge.cli.programs import program_for
 from kerneljudge.cli.replay import replay_command
 from kerneljudge.cli.staging import stage_job
 from kerneljudge.faults import usage_fault
 from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.judge.record import Notice, Result
 from kerneljudge.problem.cases import Case
-from kerneljudge.reports import json_record, terminal
+from kerneljudge.reports import json_record, plain, terminal
 
 _CHANGED_CASES = Notice("unranked", "these are not the ranked cases, so this is not the real score")
 
@@ -46,6 +48,8 @@ def run(options: Options) -> NoReturn:
 
 
 def _report(options: Options, result: Result, descriptor: int) -> bytes:
+    if options.plain:
+        return plain.render(result).encode()
     is_terminal = os.isatty(descriptor)
     width = os.get_terminal_size(descriptor).columns if is_terminal else None
     text = io.StringIO()
@@ -62,15 +66,17 @@ def _judge(options: Options) -> Result:
         raise usage_fault(f"--json {options.json}: not a file that can be written")
     if options.ncu:
         ncu.require()
-    with tempfile.TemporaryDirectory(prefix="kerneljudge-") as folder:
+    with contextlib.ExitStack() as cleanup:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kerneljudge-"))
         job = stage_job(options, Path(folder).resolve())
         if job.mode == "profile":
             profile_files.prepare(options.out)
         device = gpus.select(options.gpu)
+        program = program_for(options, job, cleanup)
         evaluation = Evaluation(job)
         gpus.lock_until_exit(device, _announce_wait)
         _status("starting")
-        result = evaluation.run(_show_case)
+        result = evaluation.run(_show_case, program)
         if job.mode == "profile":
             result = profile_files.save(result, job, options, _status)
     if job.ranking_by and options.changes_cases and not options.doctor:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kerneljudge.cli.scaffold import TEMPLATE
 from kerneljudge.faults import MachineFault
-from kerneljudge.judge.job import Job
+from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.record import NcuKernel
 from kerneljudge.worker.view import PACKAGE
 
@@ -45,6 +45,7 @@ def profile(job: Job, spec: str, report: Path) -> list[NcuKernel]:
     with tempfile.TemporaryDirectory(prefix="kerneljudge-") as folder:
         shutil.copytree(job.folder, folder, dirs_exist_ok=True)
         shutil.copyfile(TEMPLATE / "eval.py", Path(folder, "eval.py"))
+        Path(folder, SUBMISSION).write_bytes(job.files[SUBMISSION])
         Path(folder, "cases").write_text(spec, encoding="utf-8")
         command = [sys.executable, "eval.py", "profile", "cases"]
         _ncu([*_OPTIONS, "--export", str(report), *command], folder, environment)

@@ -19,6 +19,9 @@ class Options:
     json: str | None = None
     ncu: bool = False
     out: Path = Path(".")
+    plain: bool = False
+    quick: bool = False
+    rivals: Sequence[Path] = ()
     doctor: bool = False
 
     @property

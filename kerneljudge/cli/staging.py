@@ -8,11 +8,11 @@ from typing import cast
 from kerneljudge.cli.options import Options
 from kerneljudge.cli.replay import Replay, read_replay
 from kerneljudge.faults import ProblemFault, several_gpus, usage_fault
-from kerneljudge.judge.job import SUBMISSION, Job, Mode
+from kerneljudge.judge.job import SUBMISSION, TOOLS, Job, Mode
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import Case, override, parse_case, read_cases
 from kerneljudge.problem.sources import (
-    folder_sources,
+    problem_sources,
     read_problem_files,
     read_submission,
 )
@@ -31,19 +31,20 @@ def stage_job(options: Options, folder: Path) -> Job:
         raise several_gpus()
     if task.submission_name != SUBMISSION:
         raise ProblemFault("bad-task", f"task.yml must name @SUBMISSION@ {SUBMISSION}")
-    submission = options.submission or task.folder / SUBMISSION
-    if not submission.exists() or submission.is_dir():
-        raise usage_fault(f"{submission} is not a file; name a submission after the problem")
+    sources = read_problem_files(task.files)
+    submitted = {}
+    if options.mode != "lint":
+        submitted[SUBMISSION] = named_submission(options.submission or task.folder / SUBMISSION)
     replay = _read_replay(options)
     tests, benchmarks = _choose_cases(options, task, replay)
-    write_files({**read_problem_files(task.files), SUBMISSION: read_submission(submission)}, folder)
+    write_files(sources, folder)
     ranked = options.mode == "leaderboard"
     secrets = options.seed, replay.secret if replay else task.seed
     return Job(
         mode=cast(Mode, options.mode),
         name=task.name,
         folder=folder,
-        files=folder_sources(folder),
+        files=problem_sources(folder) | submitted,
         settings=Settings.from_environment(),
         tests=tests,
         benchmarks=benchmarks,
@@ -54,6 +55,12 @@ def stage_job(options: Options, folder: Path) -> Job:
         test_timeout_s=task.test_timeout,
         benchmark_timeout_s=task.ranked_timeout if ranked else task.benchmark_timeout,
     )
+
+
+def named_submission(path: Path) -> bytes:
+    if not path.exists() or path.is_dir():
+        raise usage_fault(f"{path} is not a file; name a submission after the problem")
+    return read_submission(path)
 
 
 def _read_replay(options: Options) -> Replay | None:
@@ -75,7 +82,9 @@ def _choose_cases(
             stage: {index: parse_case(spec, origin) for index, spec in specs.items()}
             for stage, specs in replay.specs.items()
         }
-    stage = "tests" if options.mode == "test" else "benchmarks"
+    if options.mode in TOOLS and not options.changes_cases and any(stages.values()):
+        return stages["tests"], stages["benchmarks"]
+    stage = "tests" if options.mode in ("test", *TOOLS) else "benchmarks"
     cases = dict(enumerate(read_cases(options.cases))) if options.cases else stages[stage]
     if not cases:
         raise usage_fault(f"{origin} has no {stage}; add some, or give --cases FILE")

@@ -51,6 +51,9 @@ class Device(ABC):
     has_queue: ClassVar[bool]  # whether calls can be queued before their inputs exist
     target_window_ns: ClassVar[float]
     slack_share: ClassVar[float]  # how much slower, in proportion, an honest call is when alone
+    # How much two workers that run the same code differ, in every call.
+    worker_offset_ns: ClassVar[float] = 0.0
+    worker_offset_share: ClassVar[float] = 0.0
     patience_s: ClassVar[float]  # of a case's budget, after which more rounds are not worth it
 
     def __init__(self, device: torch.device) -> None:

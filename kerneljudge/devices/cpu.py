@@ -34,6 +34,7 @@ class CpuDevice(Device):
     has_queue = False
     target_window_ns = 10e6
     slack_share = 0.25
+    worker_offset_share = 0.03
     patience_s = 2.0
 
     def __init__(self, worker: Stoppable) -> None:

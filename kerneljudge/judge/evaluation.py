@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import kerneljudge
 from kerneljudge.faults import Fault, Owner
+from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.job import SUBMISSION, TOOLS, Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Listener, Progress
 from kerneljudge.judge.record import INTERRUPTED, Failure, Notice, Result
 from kerneljudge.judge.statistics import rank_score
 from kerneljudge.worker import linux
-from kerneljudge.worker.policy import describe_gaps, make_policy, missing_promises
-from kerneljudge.worker.pool import WorkerPool
+from kerneljudge.worker.policy import describe_gaps, missing_promises
 
 if TYPE_CHECKING:
     from kerneljudge.judge.seat import Seat
@@ -36,18 +36,9 @@ class Evaluation:
     def __init__(self, job: Job) -> None:
         linux.set_dumpable(False)
         self._job = job
-        self._pool = WorkerPool()
         self._seat: Seat | None = None
-        self._policy = make_policy(
-            job.files,
-            private=[job.folder, *job.private],
-            readable=job.settings.readable,
-            cache_root=job.settings.cache,
-            memory_bytes=job.settings.memory_bytes,
-            under_ncu=job.under_ncu,
-        )
-        if SUBMISSION in job.files:
-            self._pool.prestart(self._policy, 1)
+        entrant = Entrant(job)
+        self._pool, self._policy = entrant.pool, entrant.policy
 
     def run(self, listener: Listener | None = None, program: Program | None = None) -> Result:
         """Never raises: whatever goes wrong, Ctrl-C included, ends as a result with an owner.
@@ -134,6 +125,7 @@ class Evaluation:
             seconds=ledger.totals(),
             warnings=warnings,
             checks=progress.checks,
+            contenders=progress.contenders,
         )
 
     def _edited_files(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Literal
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import Case
 
-Mode = Literal["test", "benchmark", "leaderboard", "profile", "audit", "lint"]
+Mode = Literal["test", "benchmark", "leaderboard", "profile", "audit", "lint", "compare"]
 MODES: tuple[Mode, ...] = ("test", "benchmark", "leaderboard", "profile")
 TOOLS: tuple[Mode, ...] = ("audit", "lint")
 SUBMISSION = "submission.py"

@@ -24,5 +24,9 @@ class Ledger:
     def problem_s(self) -> float:
         return self.seconds["generate"] + self.seconds["check"]
 
+    def add(self, other: "Ledger") -> None:
+        for account, seconds in other.seconds.items():
+            self.seconds[account] += seconds
+
     def totals(self) -> dict[str, float]:
         return {**self.seconds, "total": time.monotonic() - self._opened}

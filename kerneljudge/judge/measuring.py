@@ -2,12 +2,10 @@
 
 import math
 import statistics
-from dataclasses import dataclass, field, replace
 
 from kerneljudge.devices.telemetry import Reading
 from kerneljudge.faults import SubmissionFault
 from kerneljudge.judge import soundness
-from kerneljudge.judge.calibration import HandOver
 from kerneljudge.judge.planning import Planner
 from kerneljudge.judge.record import Clocks, Notice, Timing
 from kerneljudge.judge.sampling import Sampler
@@ -20,104 +18,115 @@ _CREDIBLE_ERRORS = 3
 _NOISY_ERROR = 0.02
 _FLOOR_MARGIN = 0.5  # an input may hold an output buffer, or parts that need not be read
 _CLOCK_DRIFT = 0.02
-
-
-@dataclass
-class _Series:
-    samples: list[float] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
-    stop: str = ""
-    interrupted: int = 0
-    late: int = 0
-    copied: bool = False
-    hand_over_ns: float = 0.0
+_NOT_PROBED = Notice("not-probed", "there was no time or memory to test this case's checker")
+_TIGHT_MEMORY = Notice(
+    "tight-memory", "the GPU can't hold both sides' caches, so the score includes allocating memory"
+)
 
 
 def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]:
-    trial = sampler.trial
-    first = sampler.play(1, "live")
-    hand_over, device = trial.seat.hand_over, trial.session.device
-    assert hand_over
-    planner = Planner(sampler, hand_over, first)
-    traffic = max(first.input_bytes, first.outputs.size)
-    edge = hand_over.edge_ns(first)
-
-    if sampler.can_afford_probes():
-        draws = fresh_draw(sampler.seeds.used[0]), fresh_draw(sampler.seeds.take())
-        notices = soundness.probe_case(trial, first, *draws)
-    else:
-        notices = [Notice("not-probed", "there was no time or memory to test this case's checker")]
-    del first
-
-    rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s)
-    planner.settle()
-    series = _collect(sampler, planner, hand_over, rule)
-
-    plan, summary = planner.plan, summarise(series.samples)
-    slack = edge + hand_over.solo_gap_ns + 3 * hand_over.spread_ns
-    slack += device.slack_share * max(0.0, summary.mean)
-    solo_samples = _audit(planner) if plan.calls > 1 else []
-    typical = statistics.median if device.has_queue else min  # a CPU's noise only ever adds
-    solo = typical(solo_samples) if solo_samples else summary.mean
-    error = math.hypot(summary.err, hand_over.uncertainty_ns / plan.calls)
-    score = audited(summary.mean, solo, slack)
-    if score < -max(_CREDIBLE_ERRORS * error, slack):
-        message = f"a call took {score / 1e3:.1f} µs: part of the hand-over was skipped"
-        raise SubmissionFault("tampering", message)
-    timing = Timing(
-        mean_ns=max(score, error),
-        std_ns=summary.std,
-        err_ns=error,
-        best_ns=min(series.samples),
-        worst_ns=max(series.samples),
-        method=plan.gate if plan.calls > 1 else "solo",
-        method_reason=planner.reason,
-        host_time_counted=plan.gate == "live",
-        stop_reason=series.stop,
-        calls_per_round=plan.calls,
-        batched_ns=summary.mean if plan.calls > 1 else None,
-        solo_ns=solo,
-        slack_ns=slack,
-        hand_over_ns=series.hand_over_ns,
-        outputs_copied=series.copied,
-        interrupted_rounds=series.interrupted,
-        late_rounds=series.late,
-        samples_ns=series.samples,
-        solo_samples_ns=solo_samples,
-        clocks=_clocks(series.readings, trial.seat.telemetry.other_processes()),
-    )
-    if trial.seat.memory_is_tight:
-        message = "the GPU can't hold both sides' caches, so the score includes allocating memory"
-        notices.append(Notice("tight-memory", message))
-    notices += soundness.seed_notices(trial.problem.seed_bits)
-    floor = _FLOOR_MARGIN * traffic / device.bytes_per_ns
-    return timing, notices + timing_notices(timing, floor, on_gpu=device.has_queue)
+    measurement = Measurement(sampler)
+    patience_s, samples = measurement.device.patience_s, measurement.samples
+    rule = StopRule(settings.min_rounds, settings.max_rounds, patience_s, measurement.resolution_ns)
+    while True:
+        measurement.time_round()
+        if stop := rule.reason(samples, measurement.timed_s, in_budget=measurement.is_in_budget()):
+            return measurement.conclude(stop)
 
 
-def _collect(sampler: Sampler, planner: Planner, hand_over: HandOver, rule: StopRule) -> _Series:
-    """Every round counts. One that went badly is charged, so that spoiling it can't help."""
-    series, before = _Series(), sampler.spent_s
-    rule = replace(rule, resolution=hand_over.uncertainty_ns / planner.plan.calls)
-    while not series.stop:
+class Measurement:
+    """Making one warms the submission up and settles how it is timed."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        first, trial = sampler.play(1, "live"), sampler.trial
+        assert trial.seat.hand_over
+        self.sampler, self.device = sampler, trial.session.device
+        self._hand_over = trial.seat.hand_over
+        self._planner = Planner(sampler, self._hand_over, first)
+        self._edge_ns = self._hand_over.edge_ns(first)
+        traffic = max(first.input_bytes, first.outputs.size)
+        self._floor_ns = _FLOOR_MARGIN * traffic / self.device.bytes_per_ns
+        if sampler.can_afford_probes():
+            draws = fresh_draw(sampler.seeds.used[0]), fresh_draw(sampler.seeds.take())
+            self._notices = soundness.probe_case(trial, first, *draws)
+        else:
+            self._notices = [_NOT_PROBED]
+        del first
+        self._planner.settle()
+        self.calls = self._planner.plan.calls
+        self.resolution_ns = self._hand_over.uncertainty_ns / self.calls
+        self.samples: list[float] = []
+        self._readings: list[Reading] = []
+        self._interrupted = self._late = 0
+        self._copied = False
+        self._hand_over_ns = 0.0
+        self._warm_up_s = sampler.spent_s
+
+    @property
+    def timed_s(self) -> float:
+        return self.sampler.spent_s - self._warm_up_s
+
+    def is_in_budget(self) -> bool:
+        audit = _AUDIT_ROUNDS + 1 if self.calls > 1 else 0
+        return self.sampler.affordable_calls() >= self.calls + audit
+
+    def time_round(self) -> None:
+        """Every round counts. One that went badly is charged, so that spoiling it can't help."""
+        planner = self._planner
         played = planner.play(scored=True)
-        series.samples.append(planner.sample_ns(played))
-        series.interrupted += played.window.stolen_ns > 0
-        series.late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)
-        series.copied |= played.outputs.copied
-        series.hand_over_ns = hand_over.of(played, planner.full_batch(series.samples[-1]))
-        if reading := sampler.trial.seat.telemetry.read():
-            series.readings.append(reading)
-        needed = planner.plan.calls + (_AUDIT_ROUNDS + 1 if planner.plan.calls > 1 else 0)
-        in_budget = sampler.affordable_calls() >= needed
-        series.stop = (
-            rule.reason(series.samples, sampler.spent_s - before, in_budget=in_budget) or ""
+        self.samples.append(planner.sample_ns(played))
+        self._interrupted += played.window.stolen_ns > 0
+        self._late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)
+        self._copied |= played.outputs.copied
+        self._hand_over_ns = self._hand_over.of(played, planner.full_batch(self.samples[-1]))
+        if reading := self.sampler.trial.seat.telemetry.read():
+            self._readings.append(reading)
+
+    def conclude(self, stop_reason: str) -> tuple[Timing, list[Notice]]:
+        hand_over, plan, trial = self._hand_over, self._planner.plan, self.sampler.trial
+        summary = summarise(self.samples)
+        slack = self._edge_ns + hand_over.solo_gap_ns + 3 * hand_over.spread_ns
+        slack += self.device.slack_share * max(0.0, summary.mean)
+        solo_samples = self._audit() if plan.calls > 1 else []
+        typical = statistics.median if self.device.has_queue else min  # a CPU's noise only adds
+        solo = typical(solo_samples) if solo_samples else summary.mean
+        error = math.hypot(summary.err, self.resolution_ns)
+        score = audited(summary.mean, solo, slack)
+        if score < -max(_CREDIBLE_ERRORS * error, slack):
+            message = f"a call took {score / 1e3:.1f} µs: part of the hand-over was skipped"
+            raise SubmissionFault("tampering", message)
+        timing = Timing(
+            mean_ns=max(score, error),
+            std_ns=summary.std,
+            err_ns=error,
+            best_ns=min(self.samples),
+            worst_ns=max(self.samples),
+            method=plan.gate if plan.calls > 1 else "solo",
+            method_reason=self._planner.reason,
+            host_time_counted=plan.gate == "live",
+            stop_reason=stop_reason,
+            calls_per_round=plan.calls,
+            batched_ns=summary.mean if plan.calls > 1 else None,
+            solo_ns=solo,
+            slack_ns=slack,
+            hand_over_ns=self._hand_over_ns,
+            outputs_copied=self._copied,
+            interrupted_rounds=self._interrupted,
+            late_rounds=self._late,
+            samples_ns=self.samples,
+            solo_samples_ns=solo_samples,
+            clocks=_clocks(self._readings, trial.seat.telemetry.other_processes()),
         )
-    return series
+        notices = self._notices + [_TIGHT_MEMORY] * trial.seat.memory_is_tight
+        notices += soundness.seed_notices(trial.problem.seed_bits)
+        return timing, notices + timing_notices(
+            timing, self._floor_ns, on_gpu=self.device.has_queue
+        )
 
-
-def _audit(planner: Planner) -> list[float]:
-    planner.play(1)  # learns where a lone output goes
-    return [planner.sample_ns(planner.play(1)) for _ in range(_AUDIT_ROUNDS)]
+    def _audit(self) -> list[float]:
+        planner = self._planner
+        planner.play(1)  # learns where a lone output goes
+        return [planner.sample_ns(planner.play(1)) for _ in range(_AUDIT_ROUNDS)]
 
 
 def _clocks(readings: list[Reading], other_processes: int | None) -> Clocks | None:

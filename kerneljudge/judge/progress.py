@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from kerneljudge.judge.record import CaseResult, Check, Failure
+from kerneljudge.judge.record import CaseResult, Check, Contender, Failure
 from kerneljudge.problem.cases import Case
 
 Listener = Callable[[str, int, Case], None]  # stage, index and case, as each begins
@@ -11,6 +11,7 @@ Listener = Callable[[str, int, Case], None]  # stage, index and case, as each be
 class Progress:
     def __init__(self, listener: Listener | None) -> None:
         self.fatal: Failure | None = None
+        self.contenders: list[Contender] = []
         self.checks: list[Check] = []
         self._listener = listener
         self._results: dict[tuple[str, int], CaseResult] = {}

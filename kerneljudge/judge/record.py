@@ -124,6 +124,27 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Ratio:
+    """One time over another, with its confidence interval."""
+
+    value: float
+    low: float
+    high: float
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A submission that `compare` measured against the first."""
+
+    name: str
+    against: str
+    overall: Ratio
+    ratios: list[Ratio]
+    benchmarks: list[CaseResult]
+
+
+@dataclass(frozen=True)
 class DeviceInfo:
     kind: str
     name: str
@@ -150,6 +171,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    contenders: list[Contender] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         statuses: set[str] = {case.status for case in (*self.tests, *self.benchmarks)}
@@ -161,4 +183,6 @@ class Result:
 
     @property
     def verdict(self) -> str:
-        return "fail" if self.failure else "pass"
+        if self.failure:
+            return "fail"
+        return self.contenders[0].overall.verdict if self.contenders else "pass"

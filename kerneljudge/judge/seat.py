@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import torch
 
+from kerneljudge.devices.base import Device
 from kerneljudge.devices.selection import processor_name
 from kerneljudge.devices.telemetry import Telemetry
 from kerneljudge.faults import SHARING_ADVICE, MachineFault, SubmissionFault
@@ -70,6 +71,10 @@ class Seat:
     @property
     def is_taken(self) -> bool:
         return self._session is not None
+
+    def current_device(self) -> Device:
+        assert self._session
+        return self._session.device
 
     def arena_bytes(self) -> int:
         return self._session.device.arena_bytes if self._session else 0

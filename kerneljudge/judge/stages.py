@@ -21,6 +21,13 @@ from kerneljudge.problem.seeds import FreshSeeds, fresh_draw, public_draw, redac
 _MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and compiling
 
 
+def validate_cases(job: Job, problem: Problem) -> None:
+    for case in (*job.tests.values(), *job.benchmarks.values()):
+        if case.args.get("world_size", 1) != 1:
+            raise several_gpus()
+        problem.validate(case)
+
+
 class Stages:
     """Records into `progress` as it goes."""
 
@@ -36,10 +43,7 @@ class Stages:
 
     def run(self) -> None:
         job = self._job
-        for case in (*job.tests.values(), *job.benchmarks.values()):
-            if case.args.get("world_size", 1) != 1:
-                raise several_gpus()
-            self._problem.validate(case)
+        validate_cases(job, self._problem)
         self._seat.timed = job.mode in ("benchmark", "leaderboard")
         if self._stage("test", job.tests, self._test, job.test_timeout_s):
             action = self._profile if job.mode == "profile" else self._benchmark

@@ -53,6 +53,10 @@ class FreshSeeds:
         """Half of the range is left alone, so that the last seeds can't be worked out."""
         return (1 << self._bits) // 2 - len(self.used)
 
+    def offer(self, seeds: Iterable[int]) -> None:
+        """These are taken next, unless they have been already."""
+        self._replayed = iter(seeds)
+
     def take(self) -> int:
         if self.remaining <= 0:
             raise ProblemFault(

@@ -39,7 +39,7 @@ def read_problem_files(paths: dict[str, Path]) -> dict[str, bytes]:
         raise ProblemFault("bad-task", f"{error.filename}: {error.strerror}") from None
 
 
-def folder_sources(folder: Path, *private: Path) -> dict[str, bytes]:
+def problem_sources(folder: Path, *private: Path) -> dict[str, bytes]:
     """The source files in a problem's folder and in its Python packages. Data may be secret."""
     packages = [marker.parent for marker in folder.glob("*/__init__.py")]
     nested = (
@@ -51,4 +51,9 @@ def folder_sources(folder: Path, *private: Path) -> dict[str, bytes]:
         for path in (*folder.iterdir(), *nested)
         if path.suffix in _SOURCE_SUFFIXES and path.is_file() and path.resolve() not in skipped
     }
-    return {**read_problem_files(paths), "submission.py": read_submission(folder / "submission.py")}
+    return read_problem_files(paths)
+
+
+def folder_sources(folder: Path, *private: Path) -> dict[str, bytes]:
+    submission = read_submission(folder / "submission.py")
+    return {**problem_sources(folder, *private), "submission.py": submission}

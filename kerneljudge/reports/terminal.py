@@ -7,14 +7,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kerneljudge.judge.record import CaseResult, Failure, Profile, Result
+from kerneljudge.judge.record import CaseResult, Check, Contender, Failure, Profile, Ratio, Result
 from kerneljudge.reports.text import printable, shorten
 
 _UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
 _STYLES = {"pass": "green", "fail": "red", "skipped": "dim"}
+_STYLES |= {"info": "", "faster": "green", "slower": "red", "tie": "yellow"}
 _RANKINGS = {"last": "the last benchmark", "mean": "mean", "geom": "geometric mean"}
 _WIDTH_OFF_A_TERMINAL = 10_000
 _SHOWN_KERNELS = 15
+_SHOWN_DETAILS = 8
 _NAME_CHARACTERS = 70
 _MESSAGE_BYTES = 6000
 
@@ -38,7 +40,12 @@ def show(console: Console, result: Result, replay: str = "") -> None:
             [str(case.index), _status(case), case.spec] for case in result.tests
         ]
         _table(console, ["#", "status", "test"], rows, right=[0])
-    if result.mode == "profile":
+    if result.checks:
+        _checks(console, result.checks)
+    elif result.contenders:
+        for contender in result.contenders:
+            _contender(console, result.benchmarks, contender)
+    elif result.mode == "profile":
         for case in result.benchmarks:
             if case.profile:
                 _profile(console, case, case.profile)
@@ -99,6 +106,11 @@ def _headline(console: Console, result: Result) -> None:
         summary = f"{failure.reason}, the {failure.owner}'s fault"
         summary = "interrupted" if failure.reason == "interrupted" else summary
         summary += f"; {passed} of {len(cases)} cases passed" if passed else ""
+    elif result.contenders:
+        summary = _comparison(result.contenders[0])
+    elif result.checks:
+        statuses = [check.status for check in result.checks]
+        summary = f"{statuses.count('pass')} checks passed, {statuses.count('skipped')} skipped"
     elif result.score_ns is not None:
         summary = f"score {duration(result.score_ns)} ({_RANKINGS[result.ranking_by or 'last']})"
     else:
@@ -183,9 +195,51 @@ def _profile(console: Console, case: CaseResult, profile: Profile) -> None:
         _say(console, f"\nSaved {saved}")
 
 
+def _checks(console: Console, checks: list[Check]) -> None:
+    rows: list[list[str | Text]] = [
+        [each.name, Text(each.status, _STYLES[each.status]), each.summary] for each in checks
+    ]
+    _table(console, ["check", "status", "summary"], rows, right=[])
+    for check in checks:
+        if check.details:
+            _say(console, f"\n{check.name}", "bold")
+            for detail in check.details[:_SHOWN_DETAILS]:
+                _say(console, textwrap.indent(shorten(printable(detail), _MESSAGE_BYTES), "  "))
+            if hidden := len(check.details[_SHOWN_DETAILS:]):
+                _say(console, f"  and {hidden} more, which --json and --plain list")
+
+
+def _comparison(contender: Contender) -> str:
+    ratio = contender.overall
+    interval = f"{ratio.value:.3f} times as long as {contender.against} ({_interval(ratio)})"
+    return f"{contender.name} takes {interval}"
+
+
+def _interval(ratio: Ratio) -> str:
+    return f"{ratio.low:.3f} to {ratio.high:.3f}"
+
+
+def _contender(console: Console, baseline: list[CaseResult], contender: Contender) -> None:
+    _say(console, f"\n{contender.overall.verdict}: {_comparison(contender)}", "bold")
+    rows: list[list[str | Text]] = []
+    for first, case, ratio in zip(baseline, contender.benchmarks, contender.ratios, strict=True):
+        assert first.timing and case.timing
+        times = [
+            duration(each.mean_ns, first.timing.mean_ns) for each in (first.timing, case.timing)
+        ]
+        verdict = Text(ratio.verdict, _STYLES[ratio.verdict])
+        figures = *times, f"{ratio.value:.3f}", _interval(ratio)
+        rows.append([str(case.index), verdict, *figures, case.spec])
+    headings = ["#", "verdict", "baseline", "this", "ratio", "99% interval", "benchmark"]
+    _table(console, headings, rows, right=[0, 2, 3, 4])
+
+
 def _stages(result: Result) -> list[tuple[str, CaseResult]]:
-    stages = {"test": result.tests, "benchmark": result.benchmarks}
-    return [(f"{stage} {case.index}", case) for stage, cases in stages.items() for case in cases]
+    named = [(f"test {case.index}", case) for case in result.tests]
+    named += [(f"benchmark {case.index}", case) for case in result.benchmarks]
+    for each in result.contenders:
+        named += [(f"benchmark {case.index} of {each.name}", case) for case in each.benchmarks]
+    return named
 
 
 def _failures(console: Console, result: Result) -> None:

@@ -1,0 +1,135 @@
+"""Times several submissions in turn on the same inputs, each in a worker of its own."""
+
+import contextlib
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kerneljudge.faults import Fault, Owner
+from kerneljudge.judge.entrant import Entrant
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.measuring import Measurement
+from kerneljudge.judge.progress import Progress
+from kerneljudge.judge.record import CaseResult, Contender, Timing
+from kerneljudge.judge.sampling import Sampler
+from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.stages import validate_cases
+from kerneljudge.judge.trial import Trial
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.reference import Problem
+from kerneljudge.problem.seeds import FreshSeeds
+from kerneljudge.workbench import ratios
+
+_TRUSTED_PAIRS = 20
+_TARGET_NOISE = 0.003
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    seat: Seat
+    ledger: Ledger
+
+
+def compare(
+    job: Job,
+    problem: Problem,
+    seat: Seat,
+    ledger: Ledger,
+    progress: Progress,
+    *,
+    names: Sequence[str],
+    rivals: Sequence[Entrant],
+) -> None:
+    """`seat` holds the first of `names`, which the `rivals` are measured against."""
+    validate_cases(job, problem)
+    with contextlib.ExitStack() as cleanup:
+        sides = [_Side(names[0], seat, ledger)]
+        for name, rival in zip(names[1:], rivals, strict=True):
+            own = Ledger()  # or each side's budget would be charged with the others' work
+            sides.append(_Side(name, Seat(rival.pool, rival.policy, job.settings, own), own))
+            cleanup.callback(ledger.add, own)
+            cleanup.callback(sides[-1].seat.vacate)
+        budget_s = job.settings.budget_s / len(job.benchmarks) / len(sides)
+        rows = []
+        for index, case in job.benchmarks.items():
+            progress.begin("benchmark", index, case)
+            rows.append(_race(job, problem, index, case, sides, budget_s))
+            progress.record("benchmark", rows[-1][0])
+        device = seat.current_device()
+
+    def timing(result: CaseResult) -> Timing:
+        assert result.timing
+        return result.timing
+
+    offsets = device.worker_offset_ns, device.worker_offset_share
+    for column, name in enumerate(names[1:], 1):
+        logs = [ratios.of_timings(timing(row[0]), timing(row[column]), *offsets) for row in rows]
+        results, intervals = [row[column] for row in rows], [log.interval() for log in logs]
+        progress.contenders.append(
+            Contender(name, names[0], ratios.overall(logs).interval(), intervals, results)
+        )
+
+
+def _race(
+    job: Job, problem: Problem, index: int, case: Case, sides: list[_Side], budget_s: float
+) -> list[CaseResult]:
+    runners: list[tuple[str, Measurement]] = []
+    for side in sides:
+        with _naming(side.name):
+            side.seat.timed = True
+            side.seat.next_case()
+            trial = Trial(problem, case, side.seat, side.ledger)
+            sampler = Sampler(
+                trial, FreshSeeds(problem.seed_bits), budget_s, job.settings.timeout_s
+            )
+            runners.append((side.name, Measurement(sampler)))
+
+    measurements = [measurement for _, measurement in runners]
+    shared = FreshSeeds(problem.seed_bits)
+    while not (stop := _stop_reason(measurements, job.settings.max_rounds)):
+        seeds = [shared.take() for _ in range(max(each.calls for each in measurements))]
+        for name, measurement in random.SystemRandom().sample(runners, len(runners)):
+            measurement.sampler.seeds.offer(seeds)
+            with _naming(name):
+                measurement.time_round()
+
+    results = []
+    for name, measurement in runners:
+        measurement.sampler.seeds.offer([])
+        with _naming(name):
+            timing, notices = measurement.conclude(stop)
+        # A rival's idle context is no other tenant.
+        notices = [notice for notice in notices if notice.code != "shared-gpu"]
+        used = measurement.sampler.seeds.used
+        results.append(
+            CaseResult(index, case.spec, "pass", timing=timing, seeds=used, warnings=notices)
+        )
+    return results
+
+
+def _stop_reason(measurements: list[Measurement], max_rounds: int) -> str | None:
+    """By the interval's width alone: stopping once it excludes a tie would find false winners."""
+    first, *others = measurements
+    rounds = len(first.samples)
+    if rounds < ratios.FEWEST_PAIRS:
+        return None
+    if rounds >= _TRUSTED_PAIRS:
+        if all(ratios.paired(first.samples, each.samples).noise < _TARGET_NOISE for each in others):
+            return "precise"
+        if any(each.timed_s >= each.device.patience_s for each in measurements):
+            return "max-time"
+    if rounds >= max_rounds:
+        return "max-rounds"
+    return None if all(each.is_in_budget() for each in measurements) else "budget"
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        if fault.owner == Owner.SUBMISSION:
+            fault.message = f"{name}: {fault.message}"
+        raise

@@ -1,0 +1,64 @@
+"""How much faster one submission is than another, and how sure that is."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kerneljudge.judge.record import Ratio, Timing
+from kerneljudge.judge.statistics import summarise
+
+CONFIDENCE = 0.99
+FEWEST_PAIRS = 6  # below this, the series in `_quantile` is too small
+_Z = statistics.NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+
+
+@dataclass(frozen=True)
+class LogRatio:
+    centre: float
+    noise: float  # the interval's half-width from the rounds, which more of them would shrink
+    bias: float  # and from the two workers, which stays the same in every round and case
+
+    def interval(self) -> Ratio:
+        reach = math.hypot(self.noise, self.bias)
+        low, high = math.exp(self.centre - reach), math.exp(self.centre + reach)
+        verdict = "faster" if high < 1 else "slower" if low > 1 else "tie"
+        return Ratio(math.exp(self.centre), low, high, verdict)
+
+
+def paired(first: Sequence[float], second: Sequence[float]) -> LogRatio:
+    """Each pair of samples is from one round, so drift cancels."""
+    logs = [math.log(max(b, 1.0) / max(a, 1.0)) for a, b in zip(first, second, strict=True)]
+    summary = summarise(logs)
+    return LogRatio(summary.mean, _quantile(len(logs) - 1) * summary.err, 0.0)
+
+
+def of_timings(first: Timing, second: Timing, offset_ns: float, offset_share: float) -> LogRatio:
+    """The offsets are the standard deviation between two workers that run the same code."""
+    rounds = paired(first.samples_ns, second.samples_ns)
+    centre, variance, slack = rounds.centre, 0.0, 0.0
+    for sign, timing in ((-1, first), (1, second)):
+        sampled = summarise(timing.samples_ns)
+        centre += sign * math.log(timing.mean_ns / max(sampled.mean, timing.err_ns))  # the audit
+        calibration = max(0.0, timing.err_ns**2 - sampled.err**2)
+        variance += (calibration + offset_ns**2) / timing.mean_ns**2 + offset_share**2
+        if timing.mean_ns > sampled.mean or first.method != second.method:
+            slack = max(slack, timing.slack_ns / timing.mean_ns)
+    return LogRatio(centre, rounds.noise, _Z * math.sqrt(variance) + math.log1p(slack))
+
+
+def overall(cases: Sequence[LogRatio]) -> LogRatio:
+    """The ratio of the geometric means."""
+    return LogRatio(
+        statistics.fmean(case.centre for case in cases),
+        math.hypot(*(case.noise for case in cases)) / len(cases),
+        statistics.fmean(case.bias for case in cases),
+    )
+
+
+def _quantile(freedom: int) -> float:
+    """Student's t, by the Cornish-Fisher series."""
+    square = _Z * _Z
+    terms = (square + 1) / 4, (5 * square**2 + 16 * square + 3) / 96
+    third = (3 * square**3 + 19 * square**2 + 17 * square - 15) / 384
+    return _Z * (1 + terms[0] / freedom + terms[1] / freedom**2 + third / freedom**3)

@@ -1,0 +1,111 @@
+"""`compare`, and the command line of `audit` and `lint`."""
+
+import json
+import random
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from kerneljudge.cli.scaffold import write_problem
+from kerneljudge.judge.statistics import summarise
+from kerneljudge.workbench import ratios
+from support import ROOT, TIMING
+
+ADDS = "def custom_kernel(data):\n    return data[0] + data[1]\n"
+
+
+def timing_of(samples, **changes):
+    summary = summarise(samples)
+    return replace(TIMING, samples_ns=samples, mean_ns=summary.mean, err_ns=summary.err, **changes)
+
+
+def verdicts(factor, rounds, **changes):
+    """Rounds that drift by 5% together and vary by 0.2% apart, in workers that differ by 0.1 µs."""
+    entropy = random.Random(1)
+    for _ in range(400):
+        drift = [100e3 * entropy.gauss(1, 0.05) for _ in range(rounds)]
+        first, second = (
+            [level * scale * entropy.gauss(1, 0.002) + offset for level in drift]
+            for scale, offset in ((1, entropy.gauss(0, 100)), (factor, entropy.gauss(0, 100)))
+        )
+        log = ratios.of_timings(timing_of(first), timing_of(second, **changes), 110, 0)
+        yield log.interval().verdict
+
+
+@pytest.mark.parametrize("rounds", [ratios.FEWEST_PAIRS, 50])
+def test_equal_kernels_tie(rounds):
+    assert list(verdicts(1, rounds)).count("tie") >= 390
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(0.99, "faster"), (1.01, "slower")])
+def test_one_percent_is_found_despite_drift(factor, verdict):
+    assert list(verdicts(factor, 20)).count(verdict) >= 395
+
+
+def test_different_methods_tie_within_the_slack():
+    assert set(verdicts(0.98, 20, method="solo")) == {"tie"}
+
+
+def test_the_overall_ratio_is_geometric_and_keeps_the_workers_bias():
+    both = ratios.overall([ratios.LogRatio(0.2, 0.3, 0.1), ratios.LogRatio(-0.4, 0.4, 0.1)])
+    assert (both.centre, both.noise, both.bias) == pytest.approx((-0.1, 0.25, 0.1))
+
+
+@pytest.fixture
+def kerneljudge(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("KERNELJUDGE_BUDGET", "3")
+    write_problem(tmp_path / "demo")
+
+    def run(line):
+        command = [sys.executable, "-m", "kerneljudge", *line.split()]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        return done.returncode, done.stdout
+
+    return run
+
+
+def keys_of(text):
+    return dict(line.split(": ", 1) for line in text.splitlines())
+
+
+def test_compare_finds_the_faster_on_the_same_inputs(kerneljudge, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\ncustom_kernel = lambda data: time.sleep(0.1) or data[0] + data[1]\n"
+    )
+    code, text = kerneljudge(
+        "compare demo slow.py demo/submission.py --case 0 --plain --json r.json"
+    )
+    record = json.loads((tmp_path / "r.json").read_text())
+    assert (code, record["verdict"], keys_of(text)["verdict"]) == (0, "faster", "faster")
+    (rival,) = record["contenders"]
+    assert 0 < rival["overall"]["low"] < rival["overall"]["value"] < rival["overall"]["high"] < 1
+    shared = set(record["benchmarks"][0]["seeds"]) & set(rival["benchmarks"][0]["seeds"])
+    assert len(shared) == len(record["benchmarks"][0]["timing"]["samples_ns"]) >= 6
+
+
+def test_compare_names_the_submission_that_is_wrong(kerneljudge, tmp_path):
+    (tmp_path / "wrong.py").write_text(ADDS.replace("+", "-"))
+    code, text = kerneljudge("compare demo demo/submission.py wrong.py --case 0")
+    assert (code, text[:4]) == (112, "FAIL")
+    assert "wrong.py: mismatch" in text
+
+
+def test_a_quick_audit_shows_what_it_skipped(kerneljudge):
+    code, text = kerneljudge("audit demo --quick --plain")
+    stages = [
+        keys_of(text)[name] for name in ("smoke", "sweep", "stability", "determinism", "edges")
+    ]
+    assert (code, stages) == (0, ["pass"] * 2 + ["skipped"] * 3)
+
+
+def test_lint_needs_no_submission_and_fails_a_loose_tolerance(kerneljudge, tmp_path):
+    (tmp_path / "demo" / "submission.py").unlink()
+    assert kerneljudge("lint demo")[0] == 0
+    reference = tmp_path / "demo" / "reference.py"
+    reference.write_text(reference.read_text().replace("atol=1e-6", "atol=99"))
+    code, text = kerneljudge("lint demo")
+    assert (code, text.splitlines()[0]) == (113, "FAIL  demo: unsound, the problem's fault")
