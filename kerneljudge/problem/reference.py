@@ -93,6 +93,10 @@ class Problem:
             and (dataclasses.is_dataclass(value) or hasattr(value, "_fields"))
         }
 
+    def declared(self, name: str, default: object) -> object:
+        """The value of an optional name in reference.py."""
+        return getattr(self._module, name, default)
+
     def validate(self, case: Case) -> None:
         try:
             self._signature.bind_partial(**case.args)  # names an unknown key before a missing one

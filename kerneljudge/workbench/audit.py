@@ -1,0 +1,79 @@
+"""Asks whether a submission is right, in five stages. docs/audit.md describes them."""
+
+from collections.abc import Callable
+
+from kerneljudge.faults import ProblemFault, several_gpus
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.progress import Progress
+from kerneljudge.judge.record import Check
+from kerneljudge.judge.seat import Seat
+from kerneljudge.problem.reference import Problem
+from kerneljudge.workbench.audit_determinism import determinism
+from kerneljudge.workbench.audit_edges import edges
+from kerneljudge.workbench.audit_stability import stability
+from kerneljudge.workbench.audit_stage import Audit, Stage
+
+
+def audit(
+    job: Job,
+    problem: Problem,
+    seat: Seat,
+    ledger: Ledger,
+    progress: Progress,
+    *,
+    quick: bool = False,
+) -> None:
+    """A program for `Evaluation.run`. It leaves one check for each stage, however it ends."""
+    shared = Audit(job, problem, seat, ledger, progress)
+    checks = {name: Check(name, "skipped", "the run ended before this stage") for name in _STAGES}
+    left_out = ""
+    try:
+        for name, program in _STAGES.items():
+            if left_out:
+                checks[name] = Check(name, "skipped", left_out)
+                continue
+            stage = Stage(name, shared)
+            try:
+                stage.run(program)
+            finally:
+                checks[name] = stage.check()
+            if stage.is_fatal or (name == "smoke" and stage.failed):
+                left_out = f"the {name} stage failed"
+            elif quick and name == "sweep":
+                left_out = "a quick audit leaves this stage out"
+    finally:
+        progress.checks.extend(checks.values())
+
+
+def _smoke(stage: Stage) -> None:
+    job = stage.audit.job
+    cases = [*job.tests.values(), *job.benchmarks.values()]
+    if not cases:
+        raise ProblemFault("bad-cases", "there are no tests or benchmarks to audit")
+    for case in cases:
+        if case.args.get("world_size", 1) != 1:
+            raise several_gpus()
+        stage.audit.problem.validate(case)
+    with stage.attempt(cases[0], more_to_come=False):
+        stage.play(cases[0])
+
+
+def _sweep(stage: Stage) -> None:
+    shared = stage.audit
+    for cases, passed in (
+        (shared.job.tests, shared.passed_tests),
+        (shared.job.benchmarks, shared.passed_benchmarks),
+    ):
+        for case in cases.values():
+            with stage.attempt(case):
+                passed.append((stage.play(case), case))
+
+
+_STAGES: dict[str, Callable[[Stage], None]] = {
+    "smoke": _smoke,
+    "sweep": _sweep,
+    "stability": stability,
+    "determinism": determinism,
+    "edges": edges,
+}

@@ -1,0 +1,37 @@
+"""The determinism stage: one input must give the same bits every time."""
+
+from kerneljudge.faults import ProblemFault
+from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.problem.cases import Case
+from kerneljudge.workbench.audit_stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit_watching import WatchedProblem, first_difference
+
+RUNS = 3
+
+
+def determinism(stage: Stage) -> None:
+    expected = stage.audit.problem.declared("DETERMINISTIC", True)
+    if not isinstance(expected, bool):
+        raise ProblemFault("broken-problem", "DETERMINISTIC must be True or False")
+    if not expected:
+        raise NotApplicable("reference.py sets DETERMINISTIC = False")
+    cases = stage.audit.largest_of_each_dtype()
+    if not cases:
+        raise NotApplicable(NOTHING_PASSED)
+    for case in cases:
+        with stage.attempt(case, f"{RUNS} runs"):
+            _repeat(stage, case)
+
+
+def _repeat(stage: Stage, case: Case) -> None:
+    first = WatchedProblem(stage.audit.problem)
+    stage.play(case, first)
+    for run in range(2, RUNS + 1):
+        again = WatchedProblem(stage.audit.problem)
+        stage.play(case, again)
+        if first_difference(first.input, again.input):
+            raise NotApplicable("generate_input gives different inputs for the same seed")
+        if difference := first_difference(first.output, again.output):
+            raise WrongAnswer(
+                "non-deterministic", f"between runs 1 and {run} on one input, {difference}"
+            )

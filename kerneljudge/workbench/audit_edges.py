@@ -1,0 +1,104 @@
+"""The edges stage: sizes that don't fill a tile, a warp or a vector load."""
+
+import math
+
+from kerneljudge.faults import ProblemFault
+from kerneljudge.judge import blame
+from kerneljudge.problem.cases import MAX_CASES, Case, case_from_values, override
+from kerneljudge.wire.inputs import pack
+from kerneljudge.workbench.audit_stage import NOTHING_PASSED, NotApplicable, Stage
+
+_SIZES = (1, 127, 1023, 17, 129, 1025, 3)  # with many keys, the later ones are dropped
+_MAX_DERIVED = 30
+_MAX_KEYS = 10
+_MAX_INPUT_BYTES = 64 << 20
+
+
+def edges(stage: Stage) -> None:
+    declared = stage.audit.problem.declared("EDGE_CASES", None)
+    if declared is None:
+        _derived_edges(stage)
+        return
+    cases = _read_declared(declared)
+    if not cases:
+        raise NotApplicable("EDGE_CASES in reference.py is empty")
+    for case in cases:
+        stage.audit.problem.validate(case)
+    for case in cases:
+        with stage.attempt(case):
+            _input_bytes(stage, case)
+            _vouch_and_play(stage, case)
+
+
+def _read_declared(declared: object) -> list[Case]:
+    if (
+        not isinstance(declared, list | tuple)
+        or len(declared) > MAX_CASES
+        or not all(isinstance(values, dict) for values in declared)
+    ):
+        raise ProblemFault(
+            "bad-cases", f"EDGE_CASES must be a list of at most {MAX_CASES} dicts of case keys"
+        )
+    return [case_from_values(values, f"EDGE_CASES[{at}]") for at, values in enumerate(declared)]
+
+
+def _derived_edges(stage: Stage) -> None:
+    starts = stage.audit.starting_points()
+    if not starts:
+        raise NotApplicable(NOTHING_PASSED)
+    base_bytes, base = starts[0]
+    keys = [key for key, value in base.args.items() if _size_in(key, value)]
+    if not keys:
+        raise NotApplicable("the cases have no integer sizes; list EDGE_CASES in reference.py")
+    if keys[_MAX_KEYS:]:
+        stage.note(f"too many keys, so these were not varied: {', '.join(keys[_MAX_KEYS:])}")
+        del keys[_MAX_KEYS:]
+    limit = max(_MAX_INPUT_BYTES, 2 * base_bytes)
+    too_large = f"the input would take over {limit >> 20} MiB"
+    for key in keys:
+        value = base.args[key]
+        bytes_at = {_size_in(key, value): base_bytes}
+        for size in sorted(_SIZES[: _MAX_DERIVED // len(keys)]):
+            edge = [size] * len(value) if isinstance(value, tuple) else size
+            case = override(base, f"{key}={edge}")
+            if case.args == base.args:
+                continue
+            with stage.attempt(case):
+                if _predicted_bytes(bytes_at, size) > limit:
+                    raise NotApplicable(too_large)
+                bytes_at[size] = _input_bytes(stage, case)
+                if bytes_at[size] > limit:
+                    raise NotApplicable(too_large)
+                _vouch_and_play(stage, case)
+
+
+def _size_in(key: str, value: object) -> int:
+    """The size that a key holds, or the largest in its list of sizes; 0 for any other key."""
+    if "seed" in key.lower().split("_") or key == "world_size":
+        return 0
+    items = value if isinstance(value, tuple) else (value,)
+    sizes = [item for item in items if type(item) is int and item > 0]
+    return max(sizes, default=0) if len(sizes) == len(items) else 0
+
+
+def _predicted_bytes(bytes_at: dict[int, int], size: int) -> float:
+    """Extends the growth seen so far, so that a huge input is never made to be measured."""
+    *smaller, (last, last_bytes) = sorted(bytes_at.items())
+    if size <= last:
+        return 0
+    power = 1.0
+    if smaller and last_bytes and smaller[-1][1]:
+        before, before_bytes = smaller[-1]
+        power = math.log(last_bytes / before_bytes) / math.log(last / before)
+    return last_bytes * (size / last) ** min(power, 8)
+
+
+def _input_bytes(stage: Stage, case: Case) -> int:
+    with stage.excusing("generate_input"):
+        return pack(stage.audit.problem.generate(case, stage.audit.draw(case))).size
+
+
+def _vouch_and_play(stage: Stage, case: Case) -> None:
+    with stage.excusing("the reference"):
+        blame.vouch(stage.audit.problem, case, stage.audit.draw(case))
+    stage.play(case)

@@ -1,0 +1,177 @@
+"""The stability stage: the floating inputs at extreme and degenerate values."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from kerneljudge.judge import blame
+from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.problem.cases import Case
+from kerneljudge.wire.inputs import pack, unpack
+from kerneljudge.workbench.audit_stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit_watching import (
+    AlteredProblem,
+    Snapshot,
+    WatchedProblem,
+    describe_difference,
+    snapshot,
+)
+
+_FLOATS = {
+    *(torch.float64, torch.float32, torch.float16, torch.bfloat16),
+    *(torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz),
+}
+_MODERATE_PEAK = 128.0  # its exp overflows fp32, while a dot product of such values fits fp16
+_TF32_STEP = 2.0**-10  # honest fp32 kernels round this coarsely
+_ROUNDING_MARGIN = 4
+
+# From a tensor's values, widened and finite, and the limits of its dtype, to new values.
+_Change = Callable[[torch.Tensor, torch.finfo], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class _Variant:
+    name: str
+    change: _Change
+    enlarges: bool = False
+
+    def alter(self, data: Any) -> Any:
+        return _changed(data, self.change)
+
+
+def _scaled_to(peak: Callable[[torch.finfo], float]) -> _Change:
+    return lambda values, limits: values / values.abs().max() * peak(limits)
+
+
+_VARIANTS = (
+    _Variant("near the maximum", _scaled_to(lambda limits: limits.max / 4), enlarges=True),
+    _Variant(
+        "moderately large",
+        _scaled_to(lambda limits: min(_MODERATE_PEAK, limits.max / 16)),
+        enlarges=True,
+    ),
+    # Above the subnormals where the dtype has room, since a GPU may flush those to zero.
+    _Variant(
+        "near zero", _scaled_to(lambda limits: max(limits.tiny, min(limits.tiny * 2**16, 2**-10)))
+    ),
+    _Variant("all zeros", lambda values, _: torch.zeros_like(values)),
+    _Variant("all equal", lambda values, _: torch.ones_like(values)),
+)
+
+
+def stability(stage: Stage) -> None:
+    audit = stage.audit
+    if not audit.problem.has_answers:
+        raise NotApplicable("reference.py has no ref_kernel to show which inputs have an answer")
+    cases = audit.largest_of_each_dtype()
+    if not cases:
+        raise NotApplicable(NOTHING_PASSED)
+    cases = [case for case in cases if _alterable(audit.problem.generate(case, audit.draw(case)))]
+    if not cases:
+        raise NotApplicable("the input has no floating-point values to alter")
+    for case in cases:
+        for variant in _VARIANTS:
+            with stage.attempt(case, variant.name):
+                _try_variant(stage, case, variant)
+
+
+def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
+    problem, draw = stage.audit.problem, stage.audit.draw(case)
+    altered = AlteredProblem(problem, variant.alter)
+    with stage.excusing("the reference"):
+        usual = _count_not_finite(snapshot(problem.answer(problem.generate(case, draw))))
+        answer = snapshot(altered.answer(altered.generate(case, draw)))
+        if _count_not_finite(answer) > usual:
+            raise NotApplicable("the reference itself overflows or gives NaN")
+        blame.vouch(altered, case, draw)
+    watched = WatchedProblem(problem, variant.alter)
+    try:
+        stage.play(case, watched)
+    except WrongAnswer:
+        if not variant.enlarges or _count_not_finite(watched.output) > usual:
+            raise
+        # An atol chosen for ordinary inputs rejects mere rounding on large ones.
+        with stage.excusing("the reference"):
+            nudged = snapshot(problem.answer(_changed(altered.generate(case, draw), _nudge)))
+        if not _is_rounding(watched.output, answer, nudged):
+            raise
+        raise NotApplicable(
+            "the checker's tolerance is too tight at this scale: "
+            "rounding the inputs moves the reference about as far as the output is off"
+        ) from None
+
+
+def _alterable(data: Any) -> list[torch.Tensor]:
+    """A tensor of zeros is likely an output buffer, which a kernel may count on being zero."""
+    floats = (_unexpanded(tensor) for tensor in pack(data).tensors if tensor.dtype in _FLOATS)
+    return [tensor for tensor in floats if _finite_part(_widened(tensor)).any()]
+
+
+def _changed(data: Any, change: _Change) -> Any:
+    """A copy, as a generator may cache its tensors. Strides, aliasing and masks of -inf stay."""
+    packed = pack(data)
+    copy = unpack(packed.skeleton, [storage.clone() for storage in packed.storages])
+    # All are read before any is written, or views of one storage would be changed twice.
+    originals = [(tensor, _widened(tensor)) for tensor in _alterable(copy)]
+    for tensor, values in originals:
+        new_values = change(_finite_part(values), torch.finfo(tensor.dtype))
+        tensor.copy_(torch.where(values.isfinite(), new_values, values))
+    return copy
+
+
+def _unexpanded(tensor: torch.Tensor) -> torch.Tensor:
+    """Torch refuses to write through a stride of 0."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    shape = [size if step else min(size, 1) for size, step in steps]
+    return tensor.detach().as_strided(shape, tensor.stride())
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32, copy=True)
+
+
+def _finite_part(values: torch.Tensor) -> torch.Tensor:
+    return values.nan_to_num(0.0, 0.0, 0.0)
+
+
+def _nudge(values: torch.Tensor, limits: torch.finfo) -> torch.Tensor:
+    coins = torch.randint(2, values.shape, generator=torch.Generator().manual_seed(0), device="cpu")
+    return values * (1 + (2 * coins.to(values) - 1) * max(limits.eps, _TF32_STEP))
+
+
+def _as_floats(value: Any) -> torch.Tensor | None:
+    if isinstance(value, float):
+        return torch.tensor(value, dtype=torch.float64)
+    if isinstance(value, torch.Tensor) and value.is_complex():
+        return _widened(torch.view_as_real(value))
+    return _widened(value) if isinstance(value, torch.Tensor) and value.dtype in _FLOATS else None
+
+
+def _count_not_finite(output: Snapshot) -> int:
+    parts = map(_as_floats, output.values())
+    return sum(int((~part.isfinite()).sum()) for part in parts if part is not None)
+
+
+def _is_rounding(output: Snapshot, answer: Snapshot, nudged: Snapshot) -> bool:
+    """Whether `output` is about as near to `answer` as the answer for slightly different inputs."""
+    if not output.keys() == answer.keys() == nudged.keys():
+        return False
+    for path, wanted in answer.items():
+        if not describe_difference(output[path], wanted):
+            continue
+        error, noise = _distance(output[path], wanted), _distance(nudged[path], wanted)
+        if not (math.isfinite(error) and error <= _ROUNDING_MARGIN * noise):
+            return False
+    return True
+
+
+def _distance(one: Any, other: Any) -> float:
+    """The largest difference; NaN if there is no saying."""
+    got, wanted = _as_floats(one), _as_floats(other)
+    if got is None or wanted is None or (got.shape, got.device) != (wanted.shape, wanted.device):
+        return math.nan
+    same = (got == wanted) | (got.isnan() & wanted.isnan())
+    return float((got - wanted).abs().masked_fill(same, 0).max()) if got.numel() else 0.0

@@ -1,0 +1,122 @@
+"""Each kind of flaw is caught by its own stage of the audit, and by no other."""
+
+import dataclasses
+import functools
+
+from kerneljudge.faults import Owner
+from kerneljudge.judge.evaluation import Evaluation
+from kerneljudge.problem.seeds import combine
+from kerneljudge.workbench.audit import audit
+from support import make_job, write_problem
+
+STAGES = ["smoke", "sweep", "stability", "determinism", "edges"]
+CASES = "size: 64; seed: 1\nsize: 256; seed: 2\n"
+SOFTMAX = """
+import torch
+from kerneljudge.problem.comparison import make_match_reference
+
+def generate_input(size, seed):
+    if size == 3:
+        raise ValueError("three is refused")
+    return torch.randn(4, size, generator=torch.Generator().manual_seed(seed))
+
+def ref_kernel(data):
+    return data.softmax(-1)
+
+check_implementation = make_match_reference(ref_kernel, rtol=1e-4, atol=1e-6)
+"""
+PRODUCT = """
+import torch
+from kerneljudge.problem.comparison import make_match_reference
+
+DETERMINISTIC = False
+EDGE_CASES = [{"size": 5, "seed": 1}]
+
+def generate_input(size, seed):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randn(2, size, size, generator=generator), torch.arange(size)
+
+def ref_kernel(data):
+    (a, b), rows = data
+    return (a @ b)[rows]
+
+check_implementation = make_match_reference(ref_kernel, rtol=1e-5, atol=1e-4)
+"""
+TELLS_SEED = """
+import torch
+
+def generate_input(size, seed):
+    return torch.ones(size), seed
+
+def check_implementation(data, output):
+    return len(output) == 64, f"wrong for {data[1]}"
+"""
+
+
+def run_audit(folder, body, reference=SOFTMAX, cases=CASES, secret=None, quick=False):
+    lines = "".join(f"    {line}\n" for line in body)
+    submission = f"import itertools\ncalls = itertools.count()\ndef custom_kernel(data):\n{lines}"
+    job = make_job(write_problem(folder, submission, reference, cases), secret=secret)
+    evaluation = Evaluation(dataclasses.replace(job, mode="audit"))
+    result = evaluation.run(program=functools.partial(audit, quick=quick))
+    assert [check.name for check in result.checks] == STAGES
+    return result, {check.name: check for check in result.checks}
+
+
+def statuses(result):
+    return [check.status for check in result.checks]
+
+
+def test_a_crash_at_one_edge_size_fails_only_the_edges_and_the_rest_still_run(tmp_path):
+    body = [
+        "out = data.softmax(-1)",
+        "assert data.shape[1] != 127",
+        "return out * 2 if data.shape[1] == 1023 else out",
+    ]
+    result, checks = run_audit(tmp_path, body)
+    assert statuses(result) == ["pass", "pass", "pass", "pass", "fail"]
+    assert result.failure.owner == Owner.SUBMISSION
+    assert checks["edges"].figures == {"passed": 4, "failed": 2, "not_applicable": 1}
+    refused, crashed, wrong = checks["edges"].details
+    assert "three is refused" in refused
+    assert crashed.startswith("size: 127;")
+    assert wrong.startswith("size: 1023;")
+
+
+def test_an_unstable_softmax_fails_only_stability(tmp_path):
+    result, checks = run_audit(tmp_path, ["return data.exp() / data.exp().sum(-1, keepdim=True)"])
+    assert statuses(result) == ["pass", "pass", "fail", "pass", "pass"]
+    assert checks["stability"].figures == {"passed": 3, "failed": 2, "not_applicable": 0}
+    assert "moderately large" in checks["stability"].details[1]
+
+
+def test_a_drift_within_the_tolerance_fails_only_determinism(tmp_path):
+    result, _ = run_audit(tmp_path, ["return data.softmax(-1) * (1 + next(calls) % 2 * 1e-6)"])
+    assert statuses(result) == ["pass", "pass", "pass", "fail", "pass"]
+    assert result.failure.reason == "non-deterministic"
+
+
+def test_overflow_and_rounding_are_said_and_the_optional_names_are_obeyed(tmp_path):
+    body = ["(a, b), rows = data", "return (a.double() @ b.double()).float()[rows]"]
+    result, checks = run_audit(tmp_path, body, PRODUCT)
+    assert result.failure is None
+    assert statuses(result) == ["pass", "pass", "pass", "skipped", "pass"]
+    overflow, rounding = checks["stability"].details
+    assert "reference itself overflows" in overflow
+    assert "tolerance is too tight" in rounding
+    assert checks["edges"].figures["passed"] == 1
+
+
+def test_a_quick_audit_ends_after_the_sweep_and_hides_secret_seeds(tmp_path):
+    secret = 987654321
+    result, checks = run_audit(tmp_path, ["return data[0]"], TELLS_SEED, secret=secret, quick=True)
+    assert statuses(result) == ["pass", "fail", "skipped", "skipped", "skipped"]
+    assert "quick" in checks["edges"].summary
+    assert "wrong for <seed>" in checks["sweep"].details[0]
+    assert str(combine(2, secret)) not in repr([result.checks, result.failure])
+
+
+def test_a_bad_case_fails_smoke_and_skips_the_rest(tmp_path):
+    result, _ = run_audit(tmp_path, ["return data"], cases="length: 4; seed: 1\n")
+    assert statuses(result) == ["fail", "skipped", "skipped", "skipped", "skipped"]
+    assert (result.failure.owner, result.failure.reason) == (Owner.PROBLEM, "bad-cases")
