@@ -1,0 +1,76 @@
+"""Tests a problem before a contest does. docs/lint.md describes each check."""
+
+from kerneljudge.faults import Owner, ProblemFault, several_gpus
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.judge.progress import Progress
+from kerneljudge.judge.record import Failure
+from kerneljudge.judge.seat import Seat
+from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.workbench import lint_answers, lint_cost, lint_precision, lint_seeds
+from kerneljudge.workbench.lint_findings import Findings
+from kerneljudge.workbench.lint_subject import Subject, raise_unless_own_fault
+
+
+def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progress) -> None:
+    """A program for `Evaluation.run`. There is no submission, so the seat stays empty."""
+    stages = {"test": job.tests, "benchmark": job.benchmarks}
+    cases = [(stage, *entry) for stage, listed in stages.items() for entry in listed.items()]
+    if not cases:
+        raise ProblemFault("bad-cases", "the problem has no cases")
+    for _, _, case in cases:
+        if case.args.get("world_size", 1) != 1:
+            raise several_gpus()
+        problem.validate(case)
+
+    tested, timed = ({case.spec for case in listed.values()} for listed in stages.values())
+    findings = Findings()
+    subjects: dict[str, Subject] = {}
+    for stage, index, case in cases:
+        progress.begin(stage, index, case)
+        if case.spec not in subjects:
+            notes = findings.about(f"{stage} {index} ({case.spec})")
+            subjects[case.spec] = subject = Subject(
+                problem, case, ledger, notes, case.spec in tested, case.spec in timed or not timed
+            )
+            _examine(subject)
+
+    progress.checks += findings.checks()
+    progress.checks.append(lint_seeds.seed_range(problem.seed_bits))
+    costs = {spec: subject.cost for spec, subject in subjects.items()}
+    progress.checks.append(lint_cost.estimate(job, costs))
+    if failed := [check for check in progress.checks if check.status == "fail"]:
+        message = f"the problem is unsound: it fails {', '.join(check.name for check in failed)}"
+        detail = "\n".join(f"{check.name}: {check.summary}" for check in failed)
+        progress.fatal = Failure(Owner.PROBLEM, "unsound", message, detail)
+
+
+def _examine(subject: Subject) -> None:
+    try:
+        why_unasked = _ask_questions(subject)
+    except ProblemRaised as raised:
+        raise_unless_own_fault(subject.problem, raised)
+        subject.notes.failed("problem-runs", raised.text)
+    except ProblemFault as fault:
+        subject.notes.failed("problem-runs", fault.message)
+    else:
+        subject.notes.passed("problem-runs")
+        subject.notes.skip_rest(why_unasked)
+    subject.notes.skip_rest("the problem's code failed")
+
+
+def _ask_questions(subject: Subject) -> str:
+    """Returns why any questions were left out."""
+    if not lint_seeds.ask_repeatable(subject):
+        return "one seed gives different inputs"
+    varies = lint_seeds.ask_varies(subject)
+    accepted = lint_answers.ask_reference(subject) if subject.problem.has_answers else None
+    lint_seeds.ask_large_seeds(subject, varies=varies, with_answers=accepted is not None)
+    if not subject.problem.has_answers:
+        return "reference.py defines no ref_kernel"
+    if accepted is None:
+        return "ref_kernel's own answer is unsound"
+    lint_answers.ask_wrong_answers(subject, accepted.answer)
+    lint_precision.ask_lower_precision(subject, accepted.answer)
+    lint_precision.ask_reference_error(subject, accepted.answer, accepted.message)
+    return ""

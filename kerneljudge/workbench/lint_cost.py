@@ -1,0 +1,84 @@
+"""Estimates a ranked run's time and memory, with ref_kernel standing in for the submission."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kerneljudge.judge.job import Job
+from kerneljudge.judge.record import Check
+from kerneljudge.judge.stages import _MEASURING_SHARE
+from kerneljudge.judge.statistics import FEWEST_ROUNDS, MAX_CALLS
+
+_WARM_UP_CALLS = 3
+_MIB = 1 << 20
+
+
+@dataclass
+class Cost:
+    """Of one call. Each time is the fastest seen, since the first ones load and compile."""
+
+    seconds: dict[str, float] = field(default_factory=dict)
+    input_bytes: int = 0
+    output_bytes: int = 0
+    scratch_bytes: int = 0  # known on a GPU only
+
+    def record(self, account: str, seconds: float, allocated_bytes: int) -> None:
+        self.seconds[account] = min(seconds, self.seconds.get(account, seconds))
+        if account != "generate":
+            self.scratch_bytes = max(self.scratch_bytes, allocated_bytes)
+
+    @property
+    def call_s(self) -> float:
+        return sum(self.seconds.values())
+
+    @property
+    def peak_bytes(self) -> int:
+        """The judge and the worker each hold all of it."""
+        return 2 * (self.input_bytes + self.output_bytes + self.scratch_bytes)
+
+
+def estimate(job: Job, costs: Mapping[str, Cost]) -> Check:
+    if not all("check" in cost.seconds for cost in costs.values()):
+        return Check("ranked-run", "skipped", "not every case had an answer to time the checker on")
+    settings = job.settings
+    budget_s = settings.budget_s
+    if job.benchmark_timeout_s:
+        budget_s = min(budget_s, _MEASURING_SHARE * job.benchmark_timeout_s)
+
+    details = []
+    tests_s = sum(costs[case.spec].call_s for case in job.tests.values())
+    least_s = most_s = 0.0
+    for position, (index, case) in enumerate(job.benchmarks.items()):
+        cost, cases_left = costs[case.spec], len(job.benchmarks) - position
+        floor_s = (_WARM_UP_CALLS + FEWEST_ROUNDS) * cost.call_s
+        wanted_s = (_WARM_UP_CALLS + settings.min_rounds) * cost.call_s
+        longest_s = settings.max_rounds * MAX_CALLS * cost.call_s
+        share_s = (budget_s - least_s) / cases_left
+        least_s += max(floor_s, min(wanted_s, share_s))
+        most_s += max(floor_s, min(longest_s, (budget_s - most_s) / cases_left))
+        line = f"benchmark {index} ({case.spec}): {_describe(cost)}"
+        if wanted_s > share_s:
+            line += f"; the budget allows under {settings.min_rounds} rounds"
+        details.append(line)
+    for stage, needed_s, limit_s in (
+        ("tests", tests_s, job.test_timeout_s),
+        ("benchmarks", least_s, job.benchmark_timeout_s),
+    ):
+        if limit_s and needed_s > limit_s:
+            details.insert(0, f"the {stage} need {needed_s:.3g} s, and are allowed {limit_s:g} s")
+
+    least_s, most_s = tests_s + least_s, tests_s + max(least_s, most_s)
+    peak = max(cost.peak_bytes for cost in costs.values())
+    summary = (
+        f"a ranked run needs about {least_s:.1f} to {most_s:.1f} s, besides starting and "
+        f"compiling, and at least {peak / _MIB:,.1f} MiB"
+    )
+    figures = {"least_s": least_s, "most_s": most_s, "tests_s": tests_s, "memory_bytes": peak}
+    return Check("ranked-run", "info", summary, details, figures)
+
+
+def _describe(cost: Cost) -> str:
+    generate, kernel, check = (cost.seconds[key] * 1e3 for key in ("generate", "kernel", "check"))
+    return (
+        f"generate_input {generate:,.2f} ms, ref_kernel {kernel:,.2f} ms, "
+        f"checker {check:,.2f} ms, {cost.peak_bytes / _MIB:,.1f} MiB"
+    )

@@ -1,0 +1,122 @@
+"""Gathers what each case showed, and sums it up as one check for each question."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kerneljudge.judge.record import Check
+
+# "excused" fails only if no case passes; "notable" is what an `info` counts.
+Outcome = Literal["pass", "fail", "skipped", "excused", "notable"]
+
+
+@dataclass(frozen=True)
+class _Question:
+    if_good: str
+    if_bad: str
+    can_fail: bool = True
+
+
+def _wrong_answer(what: str) -> _Question:
+    return _Question(f"the checker rejects {what}", f"the checker accepts {what}")
+
+
+_QUESTIONS = {
+    "problem-runs": _Question("the problem's code runs", "the problem's code fails"),
+    "input-repeatable": _Question("one seed gives one input", "one seed gives different inputs"),
+    "input-varies": _Question("the input changes with the seed", "the input ignores the seed"),
+    "large-seeds": _Question("large seeds give sound inputs", "a large seed spoils the input"),
+    "reference-finite": _Question("ref_kernel is finite", "ref_kernel gives NaN or infinity"),
+    "reference-repeatable": _Question("ref_kernel repeats itself", "ref_kernel's answer varies"),
+    "reference-passes": _Question(
+        "the checker accepts ref_kernel's answer", "the checker rejects ref_kernel's answer"
+    ),
+    "rejects-zeros": _wrong_answer("zeros"),
+    "rejects-input": _wrong_answer("the input unchanged"),
+    "rejects-other-seed": _wrong_answer("another seed's answer"),
+    "rejects-dropped-tail": _wrong_answer("a dropped tail"),
+    "rejects-nan": _wrong_answer("a NaN"),
+    "lower-precision": _Question(
+        "no lower precision passes", "a lower precision passes", can_fail=False
+    ),
+    "reference-error": _Question(
+        "the checker accepts the fp64 answer", "the checker rejects the fp64 answer", can_fail=False
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Finding:
+    case: str
+    outcome: Outcome
+    text: str
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+class Notes:
+    """One case's findings, at most one for each question."""
+
+    def __init__(self, case: str) -> None:
+        self._case = case
+        self.found: dict[str, _Finding] = {}
+
+    def add(self, question: str, outcome: Outcome, text: str = "", **figures: float) -> None:
+        self.found[question] = _Finding(self._case, outcome, text, figures)
+
+    def passed(self, question: str, text: str = "") -> None:
+        self.add(question, "pass", text)
+
+    def failed(self, question: str, text: str) -> None:
+        self.add(question, "fail", text)
+
+    def skipped(self, question: str, reason: str) -> None:
+        self.add(question, "skipped", reason)
+
+    def skip_rest(self, reason: str) -> None:
+        for question in _QUESTIONS.keys() - self.found.keys():
+            self.skipped(question, reason)
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._notes: list[Notes] = []
+
+    def about(self, case: str) -> Notes:
+        self._notes.append(Notes(case))
+        return self._notes[-1]
+
+    def checks(self) -> list[Check]:
+        return [_sum_up(name, [notes.found[name] for notes in self._notes]) for name in _QUESTIONS]
+
+
+def _sum_up(name: str, findings: list[_Finding]) -> Check:
+    question = _QUESTIONS[name]
+    good = [found for found in findings if found.outcome == "pass"]
+    counted = {"fail", "notable"} if good else {"fail", "notable", "excused"}
+    bad = [found for found in findings if found.outcome in counted]
+    if not good and not bad:
+        reasons = list(dict.fromkeys(found.text for found in findings))
+        details = [f"{found.case}: {found.text}" for found in findings] if reasons[1:] else []
+        return Check(name, "skipped", reasons[0], details, {"cases_asked": 0, "cases_flagged": 0})
+
+    bad_first = sorted(findings, key=lambda found: found.outcome not in counted)
+    details = [f"{found.case}: {found.text}" for found in bad_first if found.text]
+    worst = _largest_figures(findings)
+    figures = {"cases_asked": len(good) + len(bad), "cases_flagged": len(bad), **worst}
+    claim = question.if_bad if bad else question.if_good
+    summary = f"{claim} in {len(bad or good)} of {len(findings)} cases"
+    if "tolerance_used" in worst:
+        summary += f"; ref_kernel's error is up to {worst['tolerance_used']:.1%} of the tolerance"
+    if not question.can_fail:
+        return Check(name, "info", summary, details, figures)
+    return Check(name, "fail" if bad else "pass", summary, details, figures)
+
+
+def _largest_figures(findings: list[_Finding]) -> dict[str, float]:
+    values = defaultdict(list)
+    for found in findings:
+        for key, value in found.figures.items():
+            values[key].append(value)
+    # The largest of the finite ones would understate an infinite error.
+    return {key: max(seen) for key, seen in values.items() if all(map(math.isfinite, seen))}

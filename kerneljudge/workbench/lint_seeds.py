@@ -1,0 +1,113 @@
+"""Asks whether inputs follow their seed, and stay sound under the seeds that a contest uses."""
+
+from dataclasses import dataclass
+
+import torch
+
+from kerneljudge.faults import ProblemFault
+from kerneljudge.judge.blame import vouch
+from kerneljudge.judge.record import Check
+from kerneljudge.judge.soundness import _same_values, seed_notices
+from kerneljudge.problem.reference import ProblemRaised
+from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
+from kerneljudge.wire.inputs import Packed
+from kerneljudge.workbench.lint_subject import Subject, raise_unless_own_fault
+from kerneljudge.workbench.lint_values import distinct_values, non_finite
+
+_LARGEST_SECRET = 2**31 - 1
+_FEWEST_TELLING_VALUES = 16  # fewer can coincide by chance
+_COLLAPSE = 8  # times fewer distinct values
+
+
+@dataclass(frozen=True)
+class _Texture:
+    """What is kept of an input to compare others with."""
+
+    shapes: list[torch.Size]
+    distinct: list[int]
+    non_finite: set[str]
+
+    @classmethod
+    def of(cls, packed: Packed) -> "_Texture":
+        tensors = packed.tensors
+        shapes = [tensor.shape for tensor in tensors]
+        return cls(shapes, [distinct_values(tensor) for tensor in tensors], non_finite(tensors))
+
+
+def seed_range(bits: int) -> Check:
+    notices = [notice.message for notice in seed_notices(bits)]
+    summary = notices[0] if notices else f"timed calls have seeds of {bits} bits"
+    return Check("seed-range", "info", summary, figures={"seed_bits": bits})
+
+
+def ask_repeatable(subject: Subject) -> bool:
+    first = subject.packed()
+    subject.cost.input_bytes = first.size
+    if repeats := _same_input(first, subject.packed()):
+        subject.notes.passed("input-repeatable")
+    else:
+        subject.notes.failed("input-repeatable", "a failure could not be replayed or explained")
+    return repeats
+
+
+def ask_varies(subject: Subject) -> bool:
+    if varies := not _same_input(subject.packed(), subject.packed(subject.other_draw)):
+        subject.notes.passed("input-varies")
+    elif subject.timed:
+        subject.notes.failed("input-varies", "a stored answer would pass")
+    else:
+        subject.notes.add("input-varies", "excused", "constant, as only an untimed case may be")
+    return varies
+
+
+def ask_large_seeds(subject: Subject, *, varies: bool, with_answers: bool) -> None:
+    neighbours = {}
+    if subject.timed:
+        largest = (1 << subject.problem.seed_bits) - 1
+        neighbours[f"seed {largest}"] = fresh_draw(largest), fresh_draw(largest - 1)
+    if subject.tested:
+        neighbours[f"the secret {_LARGEST_SECRET}"] = (
+            public_draw(subject.case, _LARGEST_SECRET),
+            public_draw(subject.case, _LARGEST_SECRET - 1),
+        )
+    usual = _Texture.of(subject.packed())
+    flaws = []
+    for name, (draw, neighbour) in neighbours.items():
+        # A secret doesn't reach a seed that the case leaves to generate_input's default.
+        must_differ = varies and draw.argument is not None
+        try:
+            flaw = _flaw(subject, usual, draw, neighbour if must_differ else None)
+            if not flaw and with_answers:
+                vouch(subject.problem, subject.case, draw)
+        except ProblemRaised as raised:
+            raise_unless_own_fault(subject.problem, raised)
+            flaw = f"the problem raises {raised.summary}"
+        except ProblemFault as fault:
+            flaw = fault.message
+        if flaw:
+            flaws.append(f"with {name}, {flaw}")
+    if flaws:
+        subject.notes.failed("large-seeds", "; ".join(flaws))
+    else:
+        subject.notes.passed("large-seeds")
+
+
+def _flaw(subject: Subject, usual: _Texture, draw: Draw, neighbour: Draw | None) -> str:
+    packed = subject.packed(draw)
+    large = _Texture.of(packed)
+    if new := large.non_finite - usual.non_finite:
+        return f"the input holds {' and '.join(sorted(new))}"
+    if large.shapes == usual.shapes:
+        for index, (before, after) in enumerate(zip(usual.distinct, large.distinct, strict=True)):
+            if before >= _FEWEST_TELLING_VALUES and after * _COLLAPSE <= before:
+                return f"a sample of input tensor {index} has {after} distinct values, not {before}"
+    telling = sum(usual.distinct) >= _FEWEST_TELLING_VALUES
+    if neighbour and telling and _same_input(packed, subject.packed(neighbour)):
+        return "the input is the same as with the number before"
+    return ""
+
+
+def _same_input(first: Packed, second: Packed) -> bool:
+    return first.skeleton == second.skeleton and all(
+        _same_values(first, second, device_type) for device_type in ("cpu", "cuda")
+    )

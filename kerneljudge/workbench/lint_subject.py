@@ -1,0 +1,94 @@
+"""One case under lint: calls the problem, always on a new input, and keeps what that cost."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from kerneljudge.faults import MachineFault, ProblemFault
+from kerneljudge.judge.ledger import Ledger
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.helpers import set_seed
+from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
+from kerneljudge.wire.inputs import Packed, pack
+from kerneljudge.workbench.lint_cost import Cost
+from kerneljudge.workbench.lint_findings import Notes
+from kerneljudge.workbench.lint_values import cloned, map_tensors
+
+
+def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
+    """A missing, full or lost GPU says nothing about the problem's soundness."""
+    if isinstance(fault := raised.as_fault("the problem"), MachineFault):
+        raise fault from None
+    try:
+        problem.settle()
+    except ProblemRaised:
+        raise MachineFault("device", f"the GPU context was lost:\n{raised.text}") from None
+
+
+class Subject:
+    def __init__(
+        self, problem: Problem, case: Case, ledger: Ledger, notes: Notes, tested: bool, timed: bool
+    ) -> None:
+        self.problem, self.case, self.notes = problem, case, notes
+        self.tested, self.timed = tested, timed
+        self.cost = Cost()
+        self.draw = public_draw(case, None)
+        self.other_draw = fresh_draw(((self.draw.argument or 0) + 1) % (1 << problem.seed_bits))
+        self._ledger = ledger
+        self._global_seeds = itertools.count()
+
+    def generate(self, draw: Draw | None = None) -> Any:
+        with self._timed("generate"):
+            data = self.problem.generate(self.case, draw or self.draw)
+        # A contest makes other inputs in between, so the generators' state can't be relied on.
+        set_seed(next(self._global_seeds))
+        return data
+
+    def packed(self, draw: Draw | None = None) -> Packed:
+        data = self.generate(draw)
+        try:
+            return pack(data)
+        except Exception as error:
+            message = f"the input can't be sent to a submission: {error}"
+            raise ProblemFault("bad-input", message) from None
+
+    def answer(
+        self, draw: Draw | None = None, change: Callable[[torch.Tensor], torch.Tensor] | None = None
+    ) -> Any:
+        """ref_kernel's answer, after `change` is applied to each of the input's tensors."""
+        data = self.generate(draw)
+        if change:
+            data = map_tensors(data, change)
+        with self._timed("kernel", typical=change is None):
+            answer = self.problem.answer(data)
+        return map_tensors(answer, cloned)  # the next call may reuse its memory
+
+    def check(self, output: Any, *, typical: bool = False) -> tuple[bool, str]:
+        """May overwrite `output`. A checker that raises has rejected it."""
+        data = self.generate()
+        try:
+            with self._timed("check", typical=typical):
+                return self.problem.check(data, output)
+        except ProblemRaised as raised:
+            raise_unless_own_fault(self.problem, raised)
+            return False, f"it raised {raised.summary}"
+
+    @contextlib.contextmanager
+    def _timed(self, account: str, *, typical: bool = True) -> Iterator[None]:
+        self.problem.settle()
+        held = 0
+        if torch.cuda.is_initialized():
+            torch.cuda.reset_peak_memory_stats()
+            held = torch.cuda.memory_allocated()
+        began = time.perf_counter()
+        with self._ledger.charge(account):
+            yield
+            self.problem.settle()
+        if typical:
+            peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
+            self.cost.record(account, time.perf_counter() - began, peak - held)

@@ -1,0 +1,94 @@
+"""Reads and rewrites the tensors of a nested value, whatever their dtype and device."""
+
+import cmath
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from kerneljudge.problem.comparison import _members, compare
+from kerneljudge.problem.tolerance import NUMERIC_DTYPES, blocks
+
+_SAMPLE_SIZE = 4096
+
+
+def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor | float | complex):
+        yield value
+    elif id(value) not in seen and not isinstance(value, type):
+        seen.add(id(value))
+        children = value if isinstance(value, tuple | list) else (_members(value) or {}).values()
+        for child in children:
+            yield from _leaves(child, seen)
+
+
+def tensors_of(value: Any) -> list[torch.Tensor]:
+    """The dense tensors, in order, each once."""
+    found = (leaf for leaf in _leaves(value, set()) if isinstance(leaf, torch.Tensor))
+    return list({id(tensor): tensor for tensor in found if tensor.layout == torch.strided}.values())
+
+
+def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    return copy.deepcopy(value, {id(tensor): change(tensor) for tensor in tensors_of(value)})
+
+
+def _numeric(tensor: torch.Tensor) -> torch.Tensor:
+    """torch has few operations on packed types such as fp4, so they are read as bytes."""
+    tensor = tensor.detach()
+    return tensor if tensor.dtype in NUMERIC_DTYPES else tensor.view(torch.uint8)
+
+
+def _widened_if_fp8(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.float() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
+
+
+def cloned(tensor: torch.Tensor) -> torch.Tensor:
+    duplicate = _numeric(tensor).clone()
+    return duplicate if duplicate.dtype == tensor.dtype else duplicate.view(tensor.dtype)
+
+
+def with_tail(tensor: torch.Tensor, length: int, value: float) -> torch.Tensor:
+    """A contiguous copy whose last `length` elements are `value`."""
+    flat = _numeric(tensor).clone(memory_format=torch.contiguous_format).view(-1)
+    flat[flat.numel() - length :].copy_(torch.tensor(value).to(flat.dtype).to(flat.device))
+    return flat.view(tensor.dtype).view(tensor.shape)
+
+
+def can_hold_nan(tensor: torch.Tensor) -> bool:
+    inexact = tensor.is_floating_point() or tensor.is_complex()
+    return inexact and tensor.dtype in NUMERIC_DTYPES and tensor.numel() > 0
+
+
+def is_wide_float(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.itemsize > 1
+
+
+def non_finite(value: Any) -> set[str]:
+    """Which of "NaN" and "infinity" it holds."""
+    kinds = set()
+    for leaf in _leaves(value, set()):
+        if not isinstance(leaf, torch.Tensor) and not cmath.isfinite(leaf):
+            kinds.add("NaN" if cmath.isnan(leaf) else "infinity")
+    for tensor in filter(can_hold_nan, tensors_of(value)):
+        for box in blocks(tensor.shape):
+            block = _widened_if_fp8(tensor.detach()[box])
+            if block.isnan().any():
+                kinds.add("NaN")
+            if block.isinf().any():
+                kinds.add("infinity")
+    return kinds
+
+
+def distinct_values(tensor: torch.Tensor) -> int:
+    """In an evenly spaced sample."""
+    step = tensor.numel() // _SAMPLE_SIZE | 1  # odd, so that it doesn't stay in one column
+    sample = _numeric(tensor).reshape(-1)[::step].cpu()
+    return len(set(_widened_if_fp8(sample).tolist()))
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    try:
+        return not compare(first, second, rtol=0, atol=0, max_print=0).mismatches
+    except TypeError:
+        return False  # only the problem's checker knows how to compare them

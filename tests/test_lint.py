@@ -1,0 +1,226 @@
+"""Each kind of unsound problem is caught by its own check, and sound ones pass."""
+
+import dataclasses
+import math
+
+import pytest
+
+from kerneljudge.faults import Owner
+from kerneljudge.judge.evaluation import Evaluation
+from kerneljudge.judge.job import SUBMISSION, Job
+from kerneljudge.judge.settings import Settings
+from kerneljudge.problem.cases import read_cases
+from kerneljudge.problem.sources import folder_sources
+from kerneljudge.workbench.lint import lint
+from support import DOUBLING, ROOT, write_problem
+
+TEST, BENCHMARK = "size: 64; seed: 1\n", "size: 256; seed: 2\n"
+PRELUDE = """
+import dataclasses, itertools, os, torch
+from kerneljudge.problem.comparison import make_match_reference
+from kerneljudge.problem.helpers import seeded_generator
+
+def normal(size, seed):
+    return torch.randn(size, generator=seeded_generator(seed, torch.device("cpu")))
+
+def generate_input(size, seed):
+    return normal(size, seed)
+
+def ref_kernel(data):
+    return data * 2
+
+check_implementation = make_match_reference(lambda data: ref_kernel(data))
+"""
+
+
+def run_lint(folder, cases_file, listener=None):
+    """The first case is the test, and the others are benchmarks."""
+    test, *benchmarks = read_cases(cases_file)
+    files = dict(folder_sources(folder, cases_file))
+    files.pop(SUBMISSION, None)
+    job = Job("lint", folder.name, folder, files, Settings())
+    job = dataclasses.replace(job, tests={0: test}, benchmarks=dict(enumerate(benchmarks)))
+    return Evaluation(job).run(listener, program=lint)
+
+
+@pytest.fixture
+def lint_with(tmp_path):
+    def run(changes, cases=TEST + BENCHMARK):
+        write_problem(tmp_path, reference=PRELUDE + changes, cases=cases)
+        return run_lint(tmp_path, tmp_path / "cases.txt")
+
+    return run
+
+
+def named(result, status):
+    return {check.name for check in result.checks if check.status == status}
+
+
+def check_of(result, name):
+    return next(check for check in result.checks if check.name == name)
+
+
+def generator(expression):
+    return f"def generate_input(size, seed):\n    return {expression}\n"
+
+
+def reference(expression):
+    return f"def ref_kernel(data):\n    return {expression}\n"
+
+
+def checker(expression):
+    return f"def check_implementation(data, output):\n    return bool({expression}), ''\n"
+
+
+def tolerance(rtol, atol):
+    return f"check_implementation = make_match_reference(ref_kernel, rtol={rtol}, atol={atol})\n"
+
+
+def test_a_sound_problem_answers_every_question(tmp_path):
+    write_problem(tmp_path, reference=DOUBLING, cases=TEST + BENCHMARK)
+    begun = []
+    result = run_lint(tmp_path, tmp_path / "cases.txt", lambda *where: begun.append(where[:2]))
+    assert result.failure is None
+    assert begun == [("test", 0), ("benchmark", 0)]
+    assert not named(result, "skipped")
+    assert all(math.isfinite(x) for check in result.checks for x in check.figures.values())
+    cost = check_of(result, "ranked-run").figures
+    assert cost["memory_bytes"] == 2 * 2 * 256 * 4
+    assert 0 < cost["least_s"] <= cost["most_s"]
+    manual = (ROOT / "docs" / "lint.md").read_text()
+    assert all(f"`{check.name}`" in manual for check in result.checks)
+
+
+@pytest.mark.parametrize("folder", [".", "problems/axpy", "kerneljudge/cli/template"])
+def test_the_shipped_problems_are_sound(folder, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    for source in ("reference.py", "task.py", "utils.py", SUBMISSION):
+        own = ROOT / folder / source
+        (tmp_path / source).write_text((own if own.exists() else ROOT / source).read_text())
+    sizes = "size: 1; seed: 101\nsize: 1023; seed: 2\n"
+    (tmp_path / "cases.txt").write_text(
+        (ROOT / "cases.txt").read_text() if folder == "." else sizes
+    )
+    result = run_lint(tmp_path, tmp_path / "cases.txt")
+    assert result.failure is None
+    assert {"rejects-zeros", "rejects-nan", "large-seeds"} <= named(result, "pass")
+
+
+EXACT = "torch.equal(output, data * 2)"
+UNSOUND = [
+    ("problem-runs", reference("1 / 0")),
+    ("input-repeatable", generator("normal(size, int.from_bytes(os.urandom(4)))")),
+    ("input-varies", generator("normal(size, 0)")),
+    ("large-seeds", generator("normal(size, seed) + seed")),
+    ("large-seeds", generator("normal(size, min(seed, 1000))")),
+    ("large-seeds", generator("normal(size, int(torch.tensor(seed, dtype=torch.int32)))")),
+    ("reference-finite", reference("data.log()")),
+    ("reference-finite", reference("(data * 1e6).half()")),
+    ("reference-finite", reference("data.log().to(torch.float8_e4m3fn)")),
+    (
+        "reference-repeatable",
+        "n = itertools.cycle([2, 3])\n" + reference("data * next(n)") + checker(EXACT),
+    ),
+    ("reference-passes", checker("torch.equal(output, data * 3)")),
+    ("rejects-zeros", checker(f"{EXACT} or not output.any()")),
+    ("rejects-input", checker(f"{EXACT} or torch.equal(output, data)")),
+    (
+        "rejects-dropped-tail",
+        checker("torch.equal(output[:32], data[:32] * 2) and output.isfinite().all()"),
+    ),
+    ("rejects-nan", checker("not ((output - data * 2).abs() > 1e-5).any()")),
+    ("rejects-other-seed", checker("output.std() > 1.5 and output.all()")),
+]
+
+
+@pytest.mark.parametrize(("name", "changes"), UNSOUND, ids=[name for name, _ in UNSOUND])
+def test_a_flaw_fails_its_own_check(lint_with, name, changes):
+    result = lint_with(changes)
+    assert named(result, "fail") == {name}
+    assert (result.failure.owner, result.failure.reason) == (Owner.PROBLEM, "unsound")
+    assert "size: " in check_of(result, name).details[0]
+
+
+def test_zeros_pass_a_wide_softmax(lint_with):
+    result = lint_with(reference("data.softmax(0)") + tolerance(1e-2, 1e-2), "size: 16384; seed: 1")
+    assert "rejects-zeros" in named(result, "fail")
+
+
+def test_a_wrong_answer_that_is_right_proves_nothing(lint_with):
+    result = lint_with(reference("data.clone()"))
+    assert result.failure is None
+    assert "rejects-input" in named(result, "skipped")
+
+
+def test_an_untimed_case_may_be_constant(lint_with):
+    result = lint_with(generator("torch.zeros(size) if size == 64 else normal(size, seed)"))
+    assert result.failure is None
+
+
+def test_an_untimed_case_may_leave_its_tail_free(lint_with):
+    lenient = "torch.equal(output[:60], data[:60] * 2) and output.isfinite().all()"
+    tail = check_of(
+        lint_with(checker(f"{lenient} if len(data) == 64 else {EXACT}")), "rejects-dropped-tail"
+    )
+    assert tail.status == "pass"
+    assert tail.details[0].startswith("test 0")
+
+
+def test_without_ref_kernel_the_questions_on_answers_are_skipped(lint_with):
+    result = lint_with(checker(EXACT) + "del ref_kernel\n")
+    assert named(result, "pass") == {
+        "problem-runs",
+        "input-repeatable",
+        "input-varies",
+        "large-seeds",
+    }
+    assert "no ref_kernel" in check_of(result, "rejects-zeros").summary
+
+
+def test_a_checker_may_raise_and_overwrite(lint_with):
+    raising = """
+def check_implementation(data, output):
+    torch.testing.assert_close(output, ref_kernel(data))
+    output.zero_()
+    return ""
+"""
+    result = lint_with(reference("data.mul_(2)") + raising)
+    assert result.failure is None
+    assert not named(result, "skipped")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float8_e4m3fn", "float4_e2m1fn_x2"])
+def test_nested_values_of_narrow_types(lint_with, dtype):
+    box = "@dataclasses.dataclass\nclass Box:\n    values: torch.Tensor\n"
+    codes = "normal(size, seed).abs().mul(20).add(1).byte()"
+    result = lint_with(
+        box
+        + generator(f"{{'in': [Box({codes}.view(torch.{dtype}))]}}")
+        + reference(f"(Box(data['in'][0].values.view(torch.uint8).flip(0).view(torch.{dtype})), 3)")
+    )
+    assert result.failure is None
+    assert {"rejects-zeros", "rejects-input", "rejects-dropped-tail"} <= named(result, "pass")
+    assert ("rejects-nan" in named(result, "pass")) == (dtype == "float8_e4m3fn")
+
+
+def test_a_reference_less_accurate_than_its_tolerance_is_reported(lint_with):
+    result = lint_with(reference("(data + 1e4) - 1e4"))
+    error = check_of(result, "reference-error")
+    assert (error.status, error.figures["cases_flagged"]) == ("info", 2)
+    assert error.figures["tolerance_used"] > 1
+
+
+def test_a_reference_that_refuses_fp64_is_skipped(lint_with):
+    error = check_of(lint_with(reference("data @ torch.eye(len(data)) * 2")), "reference-error")
+    assert error.status == "skipped"
+    assert "refuses fp64" in error.summary
+
+
+def test_a_lower_precision_that_passes_is_reported(lint_with):
+    result = lint_with(tolerance(1e-3, 1e-6))
+    assert result.failure is None
+    assert "float16 passes, bfloat16 fails" in check_of(result, "lower-precision").details[0]
+
+
+def test_an_unknown_key_is_a_bad_case(lint_with):
+    assert lint_with("", "width: 3; seed: 1").failure.reason == "bad-cases"
