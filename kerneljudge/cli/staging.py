@@ -53,7 +53,9 @@ def stage_job(options: Options, folder: Path) -> Job:
         private=[task.folder, *filter(None, (options.cases, options.replay))],
         replay=replay.seeds if replay else {},
         test_timeout_s=task.test_timeout,
-        benchmark_timeout_s=task.ranked_timeout if ranked else task.benchmark_timeout,
+        benchmark_timeout_s=task.ranked_timeout
+        if ranked or options.mode == "lint"
+        else task.benchmark_timeout,
     )
 
 

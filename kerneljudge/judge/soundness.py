@@ -32,7 +32,7 @@ def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) ->
     with trial.ledger.charge("check"):
         on_gpu = trial.session.device.has_queue
         same_scalars = packed.skeleton == other_packed.skeleton
-        same_on_host = _same_values(packed, other_packed, "cpu")
+        same_on_host = same_values(packed, other_packed, "cpu")
         if not same_scalars or (on_gpu and not same_on_host):
             message = (
                 "the input's Python values or CPU tensors change with the seed, and the "
@@ -40,7 +40,7 @@ def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) ->
             )
             notices.append(Notice("early-values", message))
 
-        if same_scalars and same_on_host and _same_values(packed, other_packed, "cuda"):
+        if same_scalars and same_on_host and same_values(packed, other_packed, "cuda"):
             message = "the input does not change with the seed, so a stored answer would pass"
             notices.append(Notice("constant-input", message))
         elif _accepts(trial, other, passed.values(classes)[0]):
@@ -57,7 +57,7 @@ def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) ->
     return notices
 
 
-def _same_values(first: Packed, second: Packed, device_type: str) -> bool:
+def same_values(first: Packed, second: Packed, device_type: str) -> bool:
     def contents(packed: Packed) -> list[torch.Tensor]:
         return [
             torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)

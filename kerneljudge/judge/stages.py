@@ -15,13 +15,28 @@ from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.seat import ImportFault, Seat
 from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.reference import Problem
+from kerneljudge.problem.reference import Problem, ProblemRaised
 from kerneljudge.problem.seeds import FreshSeeds, fresh_draw, public_draw, redact
 
-_MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and compiling
+CASE_ERRORS = (Fault, ProblemRaised, RuntimeError, OSError)
+MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and compiling
+
+
+def as_fault(error: Exception) -> Fault:
+    if isinstance(error, Fault):
+        return error.with_traceback(None)  # its frames hold the round's tensors
+    if isinstance(error, ProblemRaised):
+        return error.as_fault("reference.py")
+    return MachineFault("device", f"{type(error).__name__}: {error}")
+
+
+def ends_the_run(fault: Fault) -> bool:
+    return fault.owner != Owner.SUBMISSION or isinstance(fault, ImportFault | JudgeDisabled)
 
 
 def validate_cases(job: Job, problem: Problem) -> None:
+    if not (job.tests or job.benchmarks):
+        raise ProblemFault("bad-cases", "the problem has no cases")
     for case in (*job.tests.values(), *job.benchmarks.values()):
         if case.args.get("world_size", 1) != 1:
             raise several_gpus()
@@ -39,7 +54,7 @@ class Stages:
         self._cases_left = len(job.tests) + len(job.benchmarks)
         self._budget_s = job.settings.budget_s
         if job.benchmark_timeout_s:
-            self._budget_s = min(self._budget_s, _MEASURING_SHARE * job.benchmark_timeout_s)
+            self._budget_s = min(self._budget_s, MEASURING_SHARE * job.benchmark_timeout_s)
 
     def run(self) -> None:
         job = self._job
@@ -67,10 +82,8 @@ class Stages:
             try:
                 self._seat.next_case()
                 result = action(trial, seeds, result)
-            except Fault as error:
-                fault = error.with_traceback(None)  # its frames hold the round's tensors
-            except (RuntimeError, OSError) as error:
-                fault = MachineFault("device", f"{type(error).__name__}: {error}")
+            except CASE_ERRORS as error:
+                fault = as_fault(error)
             if fault and fault.reason == "timeout" and self._seat.stage_is_over():
                 fault = self._slow_problem(problem_before_s, timeout_s or 0) or fault
             self._cases_left -= 1
@@ -79,10 +92,7 @@ class Stages:
             if fault is None:
                 continue
             passed = False
-            fatal = fault.owner != Owner.SUBMISSION or isinstance(
-                fault, ImportFault | JudgeDisabled
-            )
-            if fatal or self._seat.stage_is_over():
+            if ends_the_run(fault) or self._seat.stage_is_over():
                 self._progress.fatal = result.failure
                 break
             if self._job.mode == "leaderboard" and stage == "benchmark":

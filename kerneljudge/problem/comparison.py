@@ -103,8 +103,8 @@ class _Pairing:
             self._add_sequence(path, received, expected)
         elif isinstance(expected, numbers.Complex):
             self._add_number(path, received, expected)
-        elif (members := _members(expected)) is not None:
-            self._add_mapping(path, _members(received) or {}, members)
+        elif (members := members_of(expected)) is not None:
+            self._add_mapping(path, members_of(received) or {}, members)
         elif expected is None or isinstance(expected, str | bytes | torch.dtype | torch.device):
             if received != expected:
                 self._reject(path, reprlib.repr(received), reprlib.repr(expected))
@@ -214,7 +214,7 @@ def _kind(value: Any) -> str:
     return "None" if value is None else f"an object of type {type(value).__name__}"
 
 
-def _members(value: Any) -> Mapping | None:
+def members_of(value: Any) -> Mapping | None:
     if isinstance(value, Mapping):
         return value
     if dataclasses.is_dataclass(value):
@@ -227,7 +227,7 @@ def _tensors(value: Any, seen: set[int]) -> Iterator[torch.Tensor]:
         yield value
     elif id(value) not in seen and not isinstance(value, type):
         seen.add(id(value))
-        children = value if isinstance(value, tuple | list) else (_members(value) or {}).values()
+        children = value if isinstance(value, tuple | list) else (members_of(value) or {}).values()
         for child in children:
             yield from _tensors(child, seen)
 

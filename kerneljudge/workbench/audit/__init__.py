@@ -8,11 +8,12 @@ from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.record import Check
 from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.stages import validate_cases
 from kerneljudge.problem.reference import Problem
-from kerneljudge.workbench.audit_determinism import determinism
-from kerneljudge.workbench.audit_edges import edges
-from kerneljudge.workbench.audit_stability import stability
-from kerneljudge.workbench.audit_stage import Audit, Stage
+from kerneljudge.workbench.audit.determinism import determinism
+from kerneljudge.workbench.audit.edges import edges
+from kerneljudge.workbench.audit.stability import stability
+from kerneljudge.workbench.audit.stage import Audit, Stage
 
 
 def audit(
@@ -48,15 +49,10 @@ def audit(
 
 def _smoke(stage: Stage) -> None:
     job = stage.audit.job
-    cases = [*job.tests.values(), *job.benchmarks.values()]
-    if not cases:
-        raise ProblemFault("bad-cases", "there are no tests or benchmarks to audit")
-    for case in cases:
-        if case.args.get("world_size", 1) != 1:
-            raise several_gpus()
-        stage.audit.problem.validate(case)
-    with stage.attempt(cases[0], more_to_come=False):
-        stage.play(cases[0])
+    validate_cases(job, stage.audit.problem)
+    first = next(iter((job.tests or job.benchmarks).values()))
+    with stage.attempt(first, more_to_come=False):
+        stage.play(first)
 
 
 def _sweep(stage: Stage) -> None:

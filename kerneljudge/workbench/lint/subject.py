@@ -15,9 +15,9 @@ from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.reference import Problem, ProblemRaised
 from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed, pack
-from kerneljudge.workbench.lint_cost import Cost
-from kerneljudge.workbench.lint_findings import Notes
-from kerneljudge.workbench.lint_values import cloned, map_tensors
+from kerneljudge.workbench.lint.cost import Cost
+from kerneljudge.workbench.lint.findings import Notes
+from kerneljudge.workbench.lint.values import cloned, map_tensors
 
 
 def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:

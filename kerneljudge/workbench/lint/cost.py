@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.record import Check
-from kerneljudge.judge.stages import _MEASURING_SHARE
+from kerneljudge.judge.stages import MEASURING_SHARE
 from kerneljudge.judge.statistics import FEWEST_ROUNDS, MAX_CALLS
 
 _WARM_UP_CALLS = 3
@@ -42,7 +42,7 @@ def estimate(job: Job, costs: Mapping[str, Cost]) -> Check:
     settings = job.settings
     budget_s = settings.budget_s
     if job.benchmark_timeout_s:
-        budget_s = min(budget_s, _MEASURING_SHARE * job.benchmark_timeout_s)
+        budget_s = min(budget_s, MEASURING_SHARE * job.benchmark_timeout_s)
 
     details = []
     tests_s = sum(costs[case.spec].call_s for case in job.tests.values())

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kerneljudge.faults import Fault, MachineFault, Owner, ProblemFault
-from kerneljudge.judge.blame import JudgeDisabled
+from kerneljudge.faults import Fault, ProblemFault
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.record import Check, Failure
-from kerneljudge.judge.seat import ImportFault, Seat
+from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.stages import CASE_ERRORS, as_fault, ends_the_run
 from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem, ProblemRaised
@@ -18,7 +18,6 @@ from kerneljudge.problem.seeds import Draw, public_draw, redact
 from kerneljudge.wire.inputs import pack
 
 NOTHING_PASSED = "no case passed the sweep, so there is none to start from"
-_FAULTS = (Fault, ProblemRaised, RuntimeError, OSError)
 
 
 class NotApplicable(Exception):
@@ -77,8 +76,8 @@ class Stage:
             self._skipped_because = str(reason)
         except _Stopped:
             self.is_fatal = True
-        except _FAULTS as error:
-            self._fail("", _as_fault(error))
+        except CASE_ERRORS as error:
+            self._fail("", as_fault(error))
             self.is_fatal = True
         else:
             self._finished = True
@@ -95,10 +94,10 @@ class Stage:
         except NotApplicable as reason:
             self.not_applicable += 1
             self._details.append(f"{label}: not applicable: {self._redact(str(reason))}")
-        except _FAULTS as error:
-            fault = _as_fault(error)
+        except CASE_ERRORS as error:
+            fault = as_fault(error)
             self._fail(label, fault)
-            if fault.owner != Owner.SUBMISSION or isinstance(fault, ImportFault | JudgeDisabled):
+            if ends_the_run(fault):
                 raise _Stopped from None
             if more_to_come and not isinstance(fault, WrongAnswer):
                 self.audit.seat.replace(cases_left=1)
@@ -160,11 +159,3 @@ class Stage:
         cases = (*job.tests.values(), *job.benchmarks.values())
         own = (self.audit.draw(case).argument or 0 for case in cases)
         return redact(text, [job.secret, *self._seeds, *own])
-
-
-def _as_fault(error: Exception) -> Fault:
-    if isinstance(error, Fault):
-        return error
-    if isinstance(error, ProblemRaised):
-        return error.as_fault("reference.py")
-    return MachineFault("device", f"{type(error).__name__}: {error}")

@@ -11,8 +11,8 @@ from kerneljudge.judge import blame
 from kerneljudge.judge.trial import WrongAnswer
 from kerneljudge.problem.cases import Case
 from kerneljudge.wire.inputs import pack, unpack
-from kerneljudge.workbench.audit_stage import NOTHING_PASSED, NotApplicable, Stage
-from kerneljudge.workbench.audit_watching import (
+from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit.watching import (
     AlteredProblem,
     Snapshot,
     WatchedProblem,

@@ -8,8 +8,8 @@ import torch
 
 from kerneljudge.problem.comparison import compare
 from kerneljudge.problem.reference import ProblemRaised
-from kerneljudge.workbench.lint_subject import Subject, raise_unless_own_fault
-from kerneljudge.workbench.lint_values import are_equal, is_wide_float, map_tensors, tensors_of
+from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
+from kerneljudge.workbench.lint.values import are_equal, is_wide_float, map_tensors, tensors_of
 
 _LOWER = {  # widest first
     torch.float64: (torch.float32,),

@@ -6,22 +6,18 @@ from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.record import Failure
 from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.stages import validate_cases
 from kerneljudge.problem.reference import Problem, ProblemRaised
-from kerneljudge.workbench import lint_answers, lint_cost, lint_precision, lint_seeds
-from kerneljudge.workbench.lint_findings import Findings
-from kerneljudge.workbench.lint_subject import Subject, raise_unless_own_fault
+from kerneljudge.workbench.lint import answers, cost, precision, seeds
+from kerneljudge.workbench.lint.findings import Findings
+from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 
 
 def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progress) -> None:
     """A program for `Evaluation.run`. There is no submission, so the seat stays empty."""
     stages = {"test": job.tests, "benchmark": job.benchmarks}
     cases = [(stage, *entry) for stage, listed in stages.items() for entry in listed.items()]
-    if not cases:
-        raise ProblemFault("bad-cases", "the problem has no cases")
-    for _, _, case in cases:
-        if case.args.get("world_size", 1) != 1:
-            raise several_gpus()
-        problem.validate(case)
+    validate_cases(job, problem)
 
     tested, timed = ({case.spec for case in listed.values()} for listed in stages.values())
     findings = Findings()
@@ -36,9 +32,9 @@ def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progr
             _examine(subject)
 
     progress.checks += findings.checks()
-    progress.checks.append(lint_seeds.seed_range(problem.seed_bits))
+    progress.checks.append(seeds.seed_range(problem.seed_bits))
     costs = {spec: subject.cost for spec, subject in subjects.items()}
-    progress.checks.append(lint_cost.estimate(job, costs))
+    progress.checks.append(cost.estimate(job, costs))
     if failed := [check for check in progress.checks if check.status == "fail"]:
         message = f"the problem is unsound: it fails {', '.join(check.name for check in failed)}"
         detail = "\n".join(f"{check.name}: {check.summary}" for check in failed)
@@ -61,16 +57,16 @@ def _examine(subject: Subject) -> None:
 
 def _ask_questions(subject: Subject) -> str:
     """Returns why any questions were left out."""
-    if not lint_seeds.ask_repeatable(subject):
+    if not seeds.ask_repeatable(subject):
         return "one seed gives different inputs"
-    varies = lint_seeds.ask_varies(subject)
-    accepted = lint_answers.ask_reference(subject) if subject.problem.has_answers else None
-    lint_seeds.ask_large_seeds(subject, varies=varies, with_answers=accepted is not None)
+    varies = seeds.ask_varies(subject)
+    accepted = answers.ask_reference(subject) if subject.problem.has_answers else None
+    seeds.ask_large_seeds(subject, varies=varies, with_answers=accepted is not None)
     if not subject.problem.has_answers:
         return "reference.py defines no ref_kernel"
     if accepted is None:
         return "ref_kernel's own answer is unsound"
-    lint_answers.ask_wrong_answers(subject, accepted.answer)
-    lint_precision.ask_lower_precision(subject, accepted.answer)
-    lint_precision.ask_reference_error(subject, accepted.answer, accepted.message)
+    answers.ask_wrong_answers(subject, accepted.answer)
+    precision.ask_lower_precision(subject, accepted.answer)
+    precision.ask_reference_error(subject, accepted.answer, accepted.message)
     return ""

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from kerneljudge.workbench.lint_subject import Subject
-from kerneljudge.workbench.lint_values import (
+from kerneljudge.workbench.lint.subject import Subject
+from kerneljudge.workbench.lint.values import (
     are_equal,
     can_hold_nan,
     cloned,

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kerneljudge.problem.comparison import _members, compare
+from kerneljudge.problem.comparison import compare, members_of
 from kerneljudge.problem.tolerance import NUMERIC_DTYPES, blocks
 
 _SAMPLE_SIZE = 4096
@@ -18,7 +18,7 @@ def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
         yield value
     elif id(value) not in seen and not isinstance(value, type):
         seen.add(id(value))
-        children = value if isinstance(value, tuple | list) else (_members(value) or {}).values()
+        children = value if isinstance(value, tuple | list) else (members_of(value) or {}).values()
         for child in children:
             yield from _leaves(child, seen)
 

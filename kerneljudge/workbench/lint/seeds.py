@@ -7,12 +7,12 @@ import torch
 from kerneljudge.faults import ProblemFault
 from kerneljudge.judge.blame import vouch
 from kerneljudge.judge.record import Check
-from kerneljudge.judge.soundness import _same_values, seed_notices
+from kerneljudge.judge.soundness import same_values, seed_notices
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed
-from kerneljudge.workbench.lint_subject import Subject, raise_unless_own_fault
-from kerneljudge.workbench.lint_values import distinct_values, non_finite
+from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
+from kerneljudge.workbench.lint.values import distinct_values, non_finite
 
 _LARGEST_SECRET = 2**31 - 1
 _FEWEST_TELLING_VALUES = 16  # fewer can coincide by chance
@@ -109,5 +109,5 @@ def _flaw(subject: Subject, usual: _Texture, draw: Draw, neighbour: Draw | None)
 
 def _same_input(first: Packed, second: Packed) -> bool:
     return first.skeleton == second.skeleton and all(
-        _same_values(first, second, device_type) for device_type in ("cpu", "cuda")
+        same_values(first, second, device_type) for device_type in ("cpu", "cuda")
     )

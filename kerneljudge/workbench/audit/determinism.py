@@ -3,8 +3,8 @@
 from kerneljudge.faults import ProblemFault
 from kerneljudge.judge.trial import WrongAnswer
 from kerneljudge.problem.cases import Case
-from kerneljudge.workbench.audit_stage import NOTHING_PASSED, NotApplicable, Stage
-from kerneljudge.workbench.audit_watching import WatchedProblem, first_difference
+from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit.watching import WatchedProblem, first_difference
 
 RUNS = 3
 

@@ -6,7 +6,7 @@ from kerneljudge.faults import ProblemFault
 from kerneljudge.judge import blame
 from kerneljudge.problem.cases import MAX_CASES, Case, case_from_values, override
 from kerneljudge.wire.inputs import pack
-from kerneljudge.workbench.audit_stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 
 _SIZES = (1, 127, 1023, 17, 129, 1025, 3)  # with many keys, the later ones are dropped
 _MAX_DERIVED = 30
