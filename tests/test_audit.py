@@ -86,8 +86,23 @@ def test_a_crash_at_one_edge_size_fails_only_the_edges_and_the_rest_still_run(tm
 def test_an_unstable_softmax_fails_only_stability(tmp_path):
     result, checks = run_audit(tmp_path, ["return data.exp() / data.exp().sum(-1, keepdim=True)"])
     assert statuses(result) == ["pass", "pass", "fail", "pass", "pass"]
-    assert checks["stability"].figures == {"passed": 3, "failed": 2, "not_applicable": 0}
+    assert checks["stability"].figures == {"passed": 3, "failed": 3, "not_applicable": 0}
     assert "moderately large" in checks["stability"].details[1]
+
+
+def test_a_softmax_that_clamps_is_not_excused_as_rounding(tmp_path):
+    bf16 = SOFTMAX.replace("manual_seed(seed))", "manual_seed(seed)).bfloat16()")
+    bf16 = bf16.replace("rtol=1e-4, atol=1e-6", "rtol=2e-2, atol=1e-4")
+    result, _ = run_audit(tmp_path, ["return data.clamp(-30, 30).softmax(-1)"], bf16)
+    assert statuses(result) == ["pass", "pass", "fail", "pass", "pass"]
+
+
+def test_a_ragged_corner_needs_two_odd_sizes_at_once(tmp_path):
+    reference = SOFTMAX.replace("(size, seed)", "(rows, size, seed)").replace("(4,", "(rows,")
+    body = ["return data.softmax(-1) * (data.shape[0] % 16 == 0 or data.shape[1] % 16 == 0)"]
+    result, checks = run_audit(tmp_path, body, reference, "rows: 16; size: 64; seed: 2\n")
+    assert statuses(result) == ["pass", "pass", "pass", "pass", "fail"]
+    assert checks["edges"].figures["failed"] == 2
 
 
 def test_a_drift_within_the_tolerance_fails_only_determinism(tmp_path):
@@ -101,9 +116,9 @@ def test_overflow_and_rounding_are_said_and_the_optional_names_are_obeyed(tmp_pa
     result, checks = run_audit(tmp_path, body, PRODUCT)
     assert result.failure is None
     assert statuses(result) == ["pass", "pass", "pass", "skipped", "pass"]
-    overflow, rounding = checks["stability"].details
+    overflow, rounding, *_ = checks["stability"].details
     assert "reference itself overflows" in overflow
-    assert "tolerance is too tight" in rounding
+    assert "nearer the fp64 answer" in rounding
     assert checks["edges"].figures["passed"] == 1
 
 

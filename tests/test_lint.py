@@ -136,9 +136,24 @@ UNSOUND = [
 @pytest.mark.parametrize(("name", "changes"), UNSOUND, ids=[name for name, _ in UNSOUND])
 def test_a_flaw_fails_its_own_check(lint_with, name, changes):
     result = lint_with(changes)
-    assert named(result, "fail") == {name}
+    # The input is half of this problem's answer.
+    assert named(result, "fail") == (
+        {name, "rejects-halved"} if name == "rejects-input" else {name}
+    )
     assert (result.failure.owner, result.failure.reason) == (Owner.PROBLEM, "unsound")
     assert "size: " in check_of(result, name).details[0]
+
+
+def test_a_loose_rtol_lets_half_the_answer_pass(lint_with):
+    loose = "ref_kernel = lambda data: data * 30\n"
+    loose += checker("torch.allclose(output, data * 30, rtol=0.9)")
+    assert named(lint_with(loose), "fail") == {"rejects-halved"}
+
+
+def test_an_ignored_output_is_found(lint_with):
+    two = "ref_kernel = lambda data: (data.cumsum(0), data * 2)\n"
+    result = lint_with(two + checker("torch.equal(output[1], data * 2)"))
+    assert named(result, "fail") == {"checks-every-output"}
 
 
 def test_zeros_pass_a_wide_softmax(lint_with):

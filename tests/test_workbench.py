@@ -91,7 +91,8 @@ def test_compare_names_the_submission_that_is_wrong(kerneljudge, tmp_path):
     (tmp_path / "wrong.py").write_text(ADDS.replace("+", "-"))
     code, text = kerneljudge("compare demo demo/submission.py wrong.py --case 0")
     assert (code, text[:4]) == (112, "FAIL")
-    assert "wrong.py: mismatch" in text
+    assert "benchmark 0: wrong-answer\nwrong.py: mismatch" in text
+    assert "kerneljudge benchmark demo wrong.py --case 0 --replay" in text
 
 
 def test_a_quick_audit_shows_what_it_skipped(kerneljudge):

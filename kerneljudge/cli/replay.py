@@ -36,7 +36,9 @@ def replay_command(options: Options, result: Result) -> str:
         return ""
     record = options.json_file or options.replay or _keep(result)
     mode, index = wrong[0]
-    paths = filter(None, (options.problem, options.submission))
+    message = result.failure.message if result.failure else ""
+    rivals = (rival for rival in options.rivals if message.startswith(f"{rival}: "))
+    paths = filter(None, (options.problem, next(rivals, options.submission)))
     words = ["kerneljudge", mode, *paths, "--case", index, "--replay", record]
     return shlex.join(map(str, words)) if record else ""
 

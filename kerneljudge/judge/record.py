@@ -138,6 +138,7 @@ class Contender:
     """A submission that `compare` measured against the first."""
 
     name: str
+    sha256: str
     against: str
     overall: Ratio
     ratios: list[Ratio]

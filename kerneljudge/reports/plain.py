@@ -1,6 +1,6 @@
 """A workbench result as `key: value` lines, for grep."""
 
-from kerneljudge.judge.record import Ratio, Result
+from kerneljudge.judge.record import CaseResult, Ratio, Result
 from kerneljudge.reports.text import printable
 
 
@@ -16,11 +16,24 @@ def render(result: Result) -> str:
         lines |= {f"{check.name}.detail.{at}": text for at, text in enumerate(check.details)}
     for number, contender in enumerate(result.contenders, 1):
         prefix = f"contender.{number}"
+        lines["baseline.name"] = contender.against
+        lines |= _times("baseline", result.benchmarks)
         lines |= {f"{prefix}.name": contender.name, **_ratio(prefix, contender.overall)}
+        lines |= _times(prefix, contender.benchmarks)
         for case, ratio in zip(contender.benchmarks, contender.ratios, strict=True):
             lines |= _ratio(f"{prefix}.benchmark.{case.index}", ratio)
+    lines |= {f"warning.{notice.code}": notice.message for notice in result.warnings}
     escaped = (printable(f"{key}: {value}").replace("\n", "\\n") for key, value in lines.items())
     return "".join(f"{line}\n" for line in escaped)
+
+
+def _times(prefix: str, cases: list[CaseResult]) -> dict[str, object]:
+    lines: dict[str, object] = {}
+    for case in cases:
+        key = f"{prefix}.benchmark.{case.index}"
+        lines[f"{key}.ns"] = f"{case.timing.mean_ns:.1f}" if case.timing else ""
+        lines |= {f"{key}.warning.{notice.code}": notice.message for notice in case.warnings}
+    return lines
 
 
 def _ratio(prefix: str, ratio: Ratio) -> dict[str, object]:

@@ -16,7 +16,7 @@ _STYLES |= {"info": "", "faster": "green", "slower": "red", "tie": "yellow"}
 _RANKINGS = {"last": "the last benchmark", "mean": "mean", "geom": "geometric mean"}
 _WIDTH_OFF_A_TERMINAL = 10_000
 _SHOWN_KERNELS = 15
-_SHOWN_DETAILS = 8
+_SHOWN_DETAILS = 5
 _NAME_CHARACTERS = 70
 _MESSAGE_BYTES = 6000
 
@@ -44,6 +44,8 @@ def show(console: Console, result: Result, replay: str = "") -> None:
         _checks(console, result.checks)
     elif result.contenders:
         for contender in result.contenders:
+            if len(result.contenders) > 1:
+                _say(console, f"\n{contender.overall.verdict}: {_comparison(contender)}", "bold")
             _contender(console, result.benchmarks, contender)
     elif result.mode == "profile":
         for case in result.benchmarks:
@@ -53,7 +55,8 @@ def show(console: Console, result: Result, replay: str = "") -> None:
         headings = ["#", "status", "time", "error", "slack", "rounds", "method", "benchmark"]
         rows = [_benchmark_row(case) for case in result.benchmarks]
         _table(console, headings, rows, right=[0, 2, 3, 4, 5])
-    _failures(console, result)
+    if not any(check.status == "fail" for check in result.checks):
+        _failures(console, result)
     if replay:
         _say(console, f"\nTo replay it: {replay}")
     _warnings(console, result)
@@ -220,7 +223,6 @@ def _interval(ratio: Ratio) -> str:
 
 
 def _contender(console: Console, baseline: list[CaseResult], contender: Contender) -> None:
-    _say(console, f"\n{contender.overall.verdict}: {_comparison(contender)}", "bold")
     rows: list[list[str | Text]] = []
     for first, case, ratio in zip(baseline, contender.benchmarks, contender.ratios, strict=True):
         assert first.timing and case.timing
@@ -236,7 +238,8 @@ def _contender(console: Console, baseline: list[CaseResult], contender: Contende
 
 def _stages(result: Result) -> list[tuple[str, CaseResult]]:
     named = [(f"test {case.index}", case) for case in result.tests]
-    named += [(f"benchmark {case.index}", case) for case in result.benchmarks]
+    owner = f" of {result.contenders[0].against}" if result.contenders else ""
+    named += [(f"benchmark {case.index}{owner}", case) for case in result.benchmarks]
     for each in result.contenders:
         named += [(f"benchmark {case.index} of {each.name}", case) for case in each.benchmarks]
     return named

@@ -1,20 +1,21 @@
 """Times several submissions in turn on the same inputs, each in a worker of its own."""
 
 import contextlib
+import hashlib
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneljudge.faults import Fault, Owner
+from kerneljudge.faults import Owner
 from kerneljudge.judge.entrant import Entrant
-from kerneljudge.judge.job import Job
+from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.measuring import Measurement
 from kerneljudge.judge.progress import Progress
-from kerneljudge.judge.record import CaseResult, Contender, Timing
+from kerneljudge.judge.record import CaseResult, Contender, Failure, Timing
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.seat import Seat
-from kerneljudge.judge.stages import validate_cases
+from kerneljudge.judge.stages import CASE_ERRORS, as_fault, validate_cases
 from kerneljudge.judge.trial import Trial
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem
@@ -55,7 +56,11 @@ def compare(
         rows = []
         for index, case in job.benchmarks.items():
             progress.begin("benchmark", index, case)
-            rows.append(_race(job, problem, index, case, sides, budget_s))
+            try:
+                rows.append(_race(job, problem, index, case, sides, budget_s))
+            except _Lost as lost:
+                progress.record("benchmark", lost.result)
+                return
             progress.record("benchmark", rows[-1][0])
         device = seat.current_device()
 
@@ -64,11 +69,12 @@ def compare(
         return result.timing
 
     offsets = device.worker_offset_ns, device.worker_offset_share
-    for column, name in enumerate(names[1:], 1):
+    for column, (name, rival) in enumerate(zip(names[1:], rivals, strict=True), 1):
+        digest = hashlib.sha256(rival.policy.files[SUBMISSION]).hexdigest()
         logs = [ratios.of_timings(timing(row[0]), timing(row[column]), *offsets) for row in rows]
         results, intervals = [row[column] for row in rows], [log.interval() for log in logs]
         progress.contenders.append(
-            Contender(name, names[0], ratios.overall(logs).interval(), intervals, results)
+            Contender(name, digest, names[0], ratios.overall(logs).interval(), intervals, results)
         )
 
 
@@ -77,13 +83,11 @@ def _race(
 ) -> list[CaseResult]:
     runners: list[tuple[str, Measurement]] = []
     for side in sides:
-        with _naming(side.name):
+        trial = Trial(problem, case, side.seat, side.ledger)
+        sampler = Sampler(trial, FreshSeeds(problem.seed_bits), budget_s, job.settings.timeout_s)
+        with _owning(side.name, index, sampler):
             side.seat.timed = True
             side.seat.next_case()
-            trial = Trial(problem, case, side.seat, side.ledger)
-            sampler = Sampler(
-                trial, FreshSeeds(problem.seed_bits), budget_s, job.settings.timeout_s
-            )
             runners.append((side.name, Measurement(sampler)))
 
     measurements = [measurement for _, measurement in runners]
@@ -92,13 +96,13 @@ def _race(
         seeds = [shared.take() for _ in range(max(each.calls for each in measurements))]
         for name, measurement in random.SystemRandom().sample(runners, len(runners)):
             measurement.sampler.seeds.offer(seeds)
-            with _naming(name):
+            with _owning(name, index, measurement.sampler):
                 measurement.time_round()
 
     results = []
     for name, measurement in runners:
         measurement.sampler.seeds.offer([])
-        with _naming(name):
+        with _owning(name, index, measurement.sampler):
             timing, notices = measurement.conclude(stop)
         # A rival's idle context is no other tenant.
         notices = [notice for notice in notices if notice.code != "shared-gpu"]
@@ -125,11 +129,25 @@ def _stop_reason(measurements: list[Measurement], max_rounds: int) -> str | None
     return None if all(each.is_in_budget() for each in measurements) else "budget"
 
 
+class _Lost(Exception):
+    """One side's fault, which ends the comparison."""
+
+    def __init__(self, result: CaseResult) -> None:
+        super().__init__(result.spec)
+        self.result = result
+
+
 @contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _owning(name: str, index: int, sampler: Sampler) -> Iterator[None]:
     try:
         yield
-    except Fault as fault:
-        if fault.owner == Owner.SUBMISSION:
-            fault.message = f"{name}: {fault.message}"
-        raise
+    except CASE_ERRORS as error:
+        fault, trial, seeds = as_fault(error), sampler.trial, sampler.seeds.used
+        named = f"{name}: {fault.message}" if fault.owner == Owner.SUBMISSION else fault.message
+        failure = Failure(fault.owner, fault.reason, named, fault.detail)
+        seed = trial.failed_draw.argument if trial.failed_draw else None
+        raise _Lost(
+            CaseResult(
+                index, trial.case.spec, "fail", failure=failure, seeds=seeds, failed_seed=seed
+            )
+        ) from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from kerneljudge.faults import ProblemFault, several_gpus
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress

@@ -9,6 +9,7 @@ from kerneljudge.wire.inputs import pack
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 
 _SIZES = (1, 127, 1023, 17, 129, 1025, 3)  # with many keys, the later ones are dropped
+_JOINT_SIZES = (17, 129)  # for all keys at once, which makes a ragged corner
 _MAX_DERIVED = 30
 _MAX_KEYS = 10
 _MAX_INPUT_BYTES = 64 << 20
@@ -26,8 +27,7 @@ def edges(stage: Stage) -> None:
         stage.audit.problem.validate(case)
     for case in cases:
         with stage.attempt(case):
-            _input_bytes(stage, case)
-            _vouch_and_play(stage, case)
+            stage.play(case)  # the author vouches for these, so nothing is excused
 
 
 def _read_declared(declared: object) -> list[Case]:
@@ -46,7 +46,11 @@ def _derived_edges(stage: Stage) -> None:
     starts = stage.audit.starting_points()
     if not starts:
         raise NotApplicable(NOTHING_PASSED)
-    base_bytes, base = starts[0]
+    # With a size of 1, every derived case would be degenerate too.
+    full = (
+        start for start in starts if all(_size_in(*pair) != 1 for pair in start[1].args.items())
+    )
+    base_bytes, base = next(full, starts[0])
     keys = [key for key, value in base.args.items() if _size_in(key, value)]
     if not keys:
         raise NotApplicable("the cases have no integer sizes; list EDGE_CASES in reference.py")
@@ -59,8 +63,7 @@ def _derived_edges(stage: Stage) -> None:
         value = base.args[key]
         bytes_at = {_size_in(key, value): base_bytes}
         for size in sorted(_SIZES[: _MAX_DERIVED // len(keys)]):
-            edge = [size] * len(value) if isinstance(value, tuple) else size
-            case = override(base, f"{key}={edge}")
+            case = _resized(base, [key], size)
             if case.args == base.args:
                 continue
             with stage.attempt(case):
@@ -70,6 +73,20 @@ def _derived_edges(stage: Stage) -> None:
                 if bytes_at[size] > limit:
                     raise NotApplicable(too_large)
                 _vouch_and_play(stage, case)
+    for size in _JOINT_SIZES if len(keys) > 1 else ():
+        growth = math.prod(max(1, size / _size_in(key, base.args[key])) for key in keys)
+        case = _resized(base, keys, size)
+        with stage.attempt(case):
+            if base_bytes * growth > limit:
+                raise NotApplicable(too_large)
+            _vouch_and_play(stage, case)
+
+
+def _resized(case: Case, keys: list[str], size: int) -> Case:
+    for key in keys:
+        value = case.args[key]
+        case = override(case, f"{key}={[size] * len(value) if isinstance(value, tuple) else size}")
+    return case
 
 
 def _size_in(key: str, value: object) -> int:

@@ -10,6 +10,8 @@ import torch
 from kerneljudge.judge import blame
 from kerneljudge.judge.trial import WrongAnswer
 from kerneljudge.problem.cases import Case
+from kerneljudge.problem.reference import ProblemRaised
+from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import pack, unpack
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 from kerneljudge.workbench.audit.watching import (
@@ -19,6 +21,7 @@ from kerneljudge.workbench.audit.watching import (
     describe_difference,
     snapshot,
 )
+from kerneljudge.workbench.values import map_tensors, widened
 
 _FLOATS = {
     *(torch.float64, torch.float32, torch.float16, torch.bfloat16),
@@ -27,6 +30,7 @@ _FLOATS = {
 _MODERATE_PEAK = 128.0  # its exp overflows fp32, while a dot product of such values fits fp16
 _TF32_STEP = 2.0**-10  # honest fp32 kernels round this coarsely
 _ROUNDING_MARGIN = 4
+_LARGEST_ROUNDING_SHARE = 0.05  # of the answer; a larger error is never mere rounding
 
 # From a tensor's values, widened and finite, and the limits of its dtype, to new values.
 _Change = Callable[[torch.Tensor, torch.finfo], torch.Tensor]
@@ -46,13 +50,19 @@ def _scaled_to(peak: Callable[[torch.finfo], float]) -> _Change:
     return lambda values, limits: values / values.abs().max() * peak(limits)
 
 
+def _moderate(limits: torch.finfo) -> float:
+    return min(_MODERATE_PEAK, limits.max / 16)
+
+
+def _far_below_zero(values: torch.Tensor, limits: torch.finfo) -> torch.Tensor:
+    """Every exp underflows, which trips a running maximum that starts at 0."""
+    return (values.abs() / values.abs().max() / 8 - 1) * _moderate(limits)
+
+
 _VARIANTS = (
     _Variant("near the maximum", _scaled_to(lambda limits: limits.max / 4), enlarges=True),
-    _Variant(
-        "moderately large",
-        _scaled_to(lambda limits: min(_MODERATE_PEAK, limits.max / 16)),
-        enlarges=True,
-    ),
+    _Variant("moderately large", _scaled_to(_moderate), enlarges=True),
+    _Variant("all large and negative", _far_below_zero, enlarges=True),
     # Above the subnormals where the dtype has room, since a GPU may flush those to zero.
     _Variant(
         "near zero", _scaled_to(lambda limits: max(limits.tiny, min(limits.tiny * 2**16, 2**-10)))
@@ -91,7 +101,13 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
     try:
         stage.play(case, watched)
     except WrongAnswer:
-        if not variant.enlarges or _count_not_finite(watched.output) > usual:
+        if _count_not_finite(watched.output) > usual:
+            raise
+        if _beats_reference(altered, case, draw, watched.output, answer):
+            raise NotApplicable(
+                "the reference loses its accuracy here, and the output is nearer the fp64 answer"
+            ) from None
+        if not variant.enlarges:
             raise
         # An atol chosen for ordinary inputs rejects mere rounding on large ones.
         with stage.excusing("the reference"):
@@ -102,6 +118,23 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
             "the checker's tolerance is too tight at this scale: "
             "rounding the inputs moves the reference about as far as the output is off"
         ) from None
+
+
+def _beats_reference(
+    problem: AlteredProblem, case: Case, draw: Draw, output: Snapshot, answer: Snapshot
+) -> bool:
+    """An overflow inside the reference need not show in its answer: rsqrt(inf) is just 0."""
+    try:
+        exact = snapshot(problem.answer(map_tensors(problem.generate(case, draw), widened)))
+    except ProblemRaised:
+        return False
+    if not output.keys() == answer.keys() == exact.keys():
+        return False
+    disputed = [path for path in answer if describe_difference(output[path], answer[path])]
+    return bool(disputed) and all(
+        _distance(output[path], exact[path]) < _distance(answer[path], exact[path])
+        for path in disputed
+    )
 
 
 def _alterable(data: Any) -> list[torch.Tensor]:
@@ -163,7 +196,8 @@ def _is_rounding(output: Snapshot, answer: Snapshot, nudged: Snapshot) -> bool:
         if not describe_difference(output[path], wanted):
             continue
         error, noise = _distance(output[path], wanted), _distance(nudged[path], wanted)
-        if not (math.isfinite(error) and error <= _ROUNDING_MARGIN * noise):
+        size = _distance(wanted, wanted * 0) if math.isfinite(error) else 0
+        if not error <= min(_ROUNDING_MARGIN * noise, _LARGEST_ROUNDING_SHARE * size):
             return False
     return True
 

@@ -1,6 +1,6 @@
 """Tests a problem before a contest does. docs/lint.md describes each check."""
 
-from kerneljudge.faults import Owner, ProblemFault, several_gpus
+from kerneljudge.faults import Owner, ProblemFault
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress

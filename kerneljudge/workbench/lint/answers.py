@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from kerneljudge.workbench.lint.subject import Subject
-from kerneljudge.workbench.lint.values import (
+from kerneljudge.workbench.values import (
     are_equal,
     can_hold_nan,
     cloned,
@@ -19,6 +19,7 @@ from kerneljudge.workbench.lint.values import (
     with_tail,
 )
 
+_OUTPUTS_TRIED = 8
 _TAIL_SHARE = 16  # the tail is one part in this many
 
 
@@ -75,6 +76,7 @@ def _ask_finite(subject: Subject, answer: Any) -> bool:
 def ask_wrong_answers(subject: Subject, right: Any) -> None:
     makers: dict[str, Callable[[], Any]] = {
         "rejects-zeros": lambda: map_tensors(right, lambda part: with_tail(part, part.numel(), 0)),
+        "rejects-halved": lambda: map_tensors(right, _halved),
         "rejects-input": lambda: _input_unchanged(right, subject.generate()),
         "rejects-other-seed": lambda: subject.answer(subject.other_draw),
         "rejects-dropped-tail": lambda: _dropped_tail(right),
@@ -85,6 +87,27 @@ def ask_wrong_answers(subject: Subject, right: Any) -> None:
             _ask_rejected(subject, question, make(), right)
         except _NoWrongAnswer as reason:
             subject.notes.skipped(question, str(reason))
+    _ask_every_output(subject, right)
+
+
+def _halved(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach() / 2 if is_wide_float(tensor) else cloned(tensor)
+
+
+def _ask_every_output(subject: Subject, right: Any) -> None:
+    """The other questions spoil all outputs or the last, so a checker could ignore the rest."""
+    tensors, ignored = tensors_of(right)[:_OUTPUTS_TRIED], []
+    if len(tensors) < 2:
+        subject.notes.passed("checks-every-output")  # the other questions cover a lone output
+        return
+    for index, tensor in enumerate(tensors):
+        zeros = with_tail(tensor, tensor.numel(), 0)
+        if not are_equal(zeros, tensor) and subject.check(_replacing(right, tensor, zeros))[0]:
+            ignored.append(str(index))
+    if ignored:
+        subject.notes.failed("checks-every-output", f"zeros pass as output {', '.join(ignored)}")
+    else:
+        subject.notes.passed("checks-every-output")
 
 
 def _ask_rejected(subject: Subject, question: str, wrong: Any, right: Any) -> None:

@@ -33,10 +33,12 @@ _QUESTIONS = {
         "the checker accepts ref_kernel's answer", "the checker rejects ref_kernel's answer"
     ),
     "rejects-zeros": _wrong_answer("zeros"),
+    "rejects-halved": _wrong_answer("half the answer"),
     "rejects-input": _wrong_answer("the input unchanged"),
     "rejects-other-seed": _wrong_answer("another seed's answer"),
     "rejects-dropped-tail": _wrong_answer("a dropped tail"),
     "rejects-nan": _wrong_answer("a NaN"),
+    "checks-every-output": _Question("every output is checked", "an output is not checked"),
     "lower-precision": _Question(
         "no lower precision passes", "a lower precision passes", can_fail=False
     ),

@@ -9,7 +9,14 @@ import torch
 from kerneljudge.problem.comparison import compare
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
-from kerneljudge.workbench.lint.values import are_equal, is_wide_float, map_tensors, tensors_of
+from kerneljudge.workbench.values import (
+    are_equal,
+    is_wide_float,
+    like,
+    map_tensors,
+    tensors_of,
+    widened,
+)
 
 _LOWER = {  # widest first
     torch.float64: (torch.float32,),
@@ -51,7 +58,7 @@ def ask_reference_error(subject: Subject, right: Any, verdict: str) -> None:
     if any(tensor.dtype in (torch.float64, torch.complex128) for tensor in tensors_of(right)):
         return skip("the answer is in fp64 already")
     try:
-        exact = subject.answer(change=_widened)
+        exact = subject.answer(change=widened)
     except ProblemRaised as raised:
         return skip(_refusal(subject, raised, "fp64"))
     ours, theirs = tensors_of(right), tensors_of(exact)
@@ -86,16 +93,4 @@ def _refusal(subject: Subject, raised: ProblemRaised, what: str) -> str:
 def _rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     if not is_wide_float(tensor):
         return tensor
-    return _like(tensor, tensor.detach().to(dtype).to(tensor.dtype))
-
-
-def _widened(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_complex():
-        return _like(tensor, tensor.detach().to(torch.complex128))
-    return _like(tensor, tensor.detach().double()) if is_wide_float(tensor) else tensor
-
-
-def _like(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    if isinstance(original, torch.nn.Parameter):
-        return torch.nn.Parameter(values, original.requires_grad)
-    return values.requires_grad_(original.requires_grad)
+    return like(tensor, tensor.detach().to(dtype).to(tensor.dtype))

@@ -12,7 +12,7 @@ from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
-from kerneljudge.workbench.lint.values import distinct_values, non_finite
+from kerneljudge.workbench.values import distinct_values, non_finite
 
 _LARGEST_SECRET = 2**31 - 1
 _FEWEST_TELLING_VALUES = 16  # fewer can coincide by chance

@@ -17,7 +17,7 @@ from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
-from kerneljudge.workbench.lint.values import cloned, map_tensors
+from kerneljudge.workbench.values import cloned, map_tensors
 
 
 def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:

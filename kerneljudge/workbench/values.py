@@ -92,3 +92,15 @@ def are_equal(first: Any, second: Any) -> bool:
         return not compare(first, second, rtol=0, atol=0, max_print=0).mismatches
     except TypeError:
         return False  # only the problem's checker knows how to compare them
+
+
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_complex():
+        return like(tensor, tensor.detach().to(torch.complex128))
+    return like(tensor, tensor.detach().double()) if is_wide_float(tensor) else tensor
+
+
+def like(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    if isinstance(original, torch.nn.Parameter):
+        return torch.nn.Parameter(values, original.requires_grad)
+    return values.requires_grad_(original.requires_grad)
