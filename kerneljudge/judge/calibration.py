@@ -18,6 +18,7 @@ _SMALL_BYTES = 4096
 _STEADY_SPREAD_NS = 15e3
 _LONGEST_HAND_OVER_NS = 1.5e6  # another tenant adds a whole time slice
 _LAUNCHES = 32
+_CPU_COLD_START_NS = 1e6  # a lone call also wakes threads and fills caches that the probe does not
 _CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches has a half
 
 
@@ -112,7 +113,9 @@ def _calibrate_cpu(session: Session) -> HandOver:
     overheads = batch.overheads() + solo.overheads()
     floor = min(overheads)
     gap = solo.call_ns() - batch.call_ns() + statistics.median(overheads) - floor
-    return HandOver(floor, floor, floor, 1, robust_spread(overheads), 0.0, 0.0, max(0.0, gap))
+    return HandOver(
+        floor, floor, floor, 1, robust_spread(overheads), 0.0, 0.0, max(_CPU_COLD_START_NS, gap)
+    )
 
 
 class _Probe:
