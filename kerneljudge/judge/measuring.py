@@ -53,14 +53,24 @@ class Measurement:
             self._notices = [_NOT_PROBED]
         del first
         self._planner.settle()
-        self.calls = self._planner.plan.calls
-        self.resolution_ns = self._hand_over.uncertainty_ns / self.calls
         self.samples: list[float] = []
         self._readings: list[Reading] = []
         self._interrupted = self._late = 0
         self._copied = False
         self._hand_over_ns = 0.0
         self._warm_up_s = sampler.spent_s
+
+    @property
+    def calls(self) -> int:
+        return self._planner.plan.calls
+
+    @property
+    def resolution_ns(self) -> float:
+        return self._hand_over.uncertainty_ns / self.calls
+
+    def shrink(self, calls: int) -> None:
+        """Before the first timed round."""
+        self._planner.shrink(calls)
 
     @property
     def timed_s(self) -> float:

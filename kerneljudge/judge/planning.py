@@ -61,6 +61,10 @@ class Planner:
                 return
             second_opinions -= 1
 
+    def shrink(self, calls: int) -> None:
+        self.plan = replace(self.plan, calls=calls)
+        self._rehearse()
+
     def _grow(self, call_ns: float) -> bool:
         """Enlarges the batch if calls of this length leave the window short."""
         target = self._device.target_window_ns

@@ -91,6 +91,12 @@ def _race(
             runners.append((side.name, Measurement(sampler)))
 
     measurements = [measurement for _, measurement in runners]
+    # Each window has a fixed cost, so a slightly larger batch would look like a faster kernel.
+    for name, measurement in runners:
+        alike = min(each.calls for each in measurements if 2 * each.calls >= measurement.calls)
+        if 1 < alike < measurement.calls:
+            with _owning(name, index, measurement.sampler):
+                measurement.shrink(alike)
     shared = FreshSeeds(problem.seed_bits)
     while not (stop := _stop_reason(measurements, job.settings.max_rounds)):
         seeds = [shared.take() for _ in range(max(each.calls for each in measurements))]
