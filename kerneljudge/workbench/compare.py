@@ -24,6 +24,7 @@ from kerneljudge.workbench import ratios
 
 _TRUSTED_PAIRS = 20
 _TARGET_NOISE = 0.003
+_ALIKE = 8  # a noisy warm-up can put the batches of equal kernels this far apart
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,9 @@ def _race(
             runners.append((side.name, Measurement(sampler)))
 
     measurements = [measurement for _, measurement in runners]
-    # Each window has a fixed cost, so a slightly larger batch would look like a faster kernel.
+    # Each window has a fixed cost, so a larger batch would look like a faster kernel.
     for name, measurement in runners:
-        alike = min(each.calls for each in measurements if 2 * each.calls >= measurement.calls)
+        alike = min(each.calls for each in measurements if _ALIKE * each.calls >= measurement.calls)
         if 1 < alike < measurement.calls:
             with _owning(name, index, measurement.sampler):
                 measurement.shrink(alike)

@@ -111,6 +111,7 @@ def _environment(cache: str, under_ncu: bool) -> dict[str, str]:
         # Freed memory is kept, or a CPU kernel's time would be mostly page faults.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+        "OMP_WAIT_POLICY": "PASSIVE",  # two spinning threads on one core stall for a whole slice
         "KINETO_LOG_LEVEL": "6",  # or the profiler announces each start and stop
         "PYTHONUTF8": "1",
     }
