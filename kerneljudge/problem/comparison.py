@@ -69,7 +69,7 @@ def match_reference(
 ) -> tuple[bool, str]:
     """Check `output` against `reference(data)`."""
     # A reference that writes into a buffer of `data` would otherwise be compared with itself.
-    output = _unshared(output, {_storage_address(tensor) for tensor in _tensors(data, set())})
+    output = _unshared(output, {_storage_address(tensor) for tensor in _tensors(data)})
     result = compare(output, reference(data), rtol, atol)
     if result.mismatches:
         return False, MISMATCH_PREFIX + "\n".join(result.mismatches)
@@ -222,14 +222,20 @@ def members_of(value: Any) -> Mapping | None:
     return getattr(value, "__dict__", None) or None
 
 
-def _tensors(value: Any, seen: set[int]) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
+def leaves_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """The tensors and inexact numbers of a nested value, in order."""
+    seen = set() if seen is None else seen
+    if isinstance(value, torch.Tensor | float | complex):
         yield value
     elif id(value) not in seen and not isinstance(value, type):
         seen.add(id(value))
         children = value if isinstance(value, tuple | list) else (members_of(value) or {}).values()
         for child in children:
-            yield from _tensors(child, seen)
+            yield from leaves_of(child, seen)
+
+
+def _tensors(value: Any) -> Iterator[torch.Tensor]:
+    return (leaf for leaf in leaves_of(value) if isinstance(leaf, torch.Tensor))
 
 
 def _storage_address(tensor: torch.Tensor) -> int:
@@ -239,9 +245,9 @@ def _storage_address(tensor: torch.Tensor) -> int:
 
 def _unshared(output: Any, addresses: set[int]) -> Any:
     """`output`, or a deep copy if any of its tensors lives in one of these storages."""
-    shared = addresses.intersection(map(_storage_address, _tensors(output, set()))) - {0}
+    shared = addresses.intersection(map(_storage_address, _tensors(output))) - {0}
     if not shared:
         return output
     # deepcopy would copy whole storages, and refuses tensors that have a gradient history.
-    copies = {id(tensor): tensor.detach().clone() for tensor in _tensors(output, set())}
+    copies = {id(tensor): tensor.detach().clone() for tensor in _tensors(output)}
     return copy.deepcopy(output, copies)

@@ -2,30 +2,20 @@
 
 import cmath
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from kerneljudge.problem.comparison import compare, members_of
+from kerneljudge.problem.comparison import compare, leaves_of
 from kerneljudge.problem.tolerance import NUMERIC_DTYPES, blocks
 
 _SAMPLE_SIZE = 4096
 
 
-def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor | float | complex):
-        yield value
-    elif id(value) not in seen and not isinstance(value, type):
-        seen.add(id(value))
-        children = value if isinstance(value, tuple | list) else (members_of(value) or {}).values()
-        for child in children:
-            yield from _leaves(child, seen)
-
-
 def tensors_of(value: Any) -> list[torch.Tensor]:
     """The dense tensors, in order, each once."""
-    found = (leaf for leaf in _leaves(value, set()) if isinstance(leaf, torch.Tensor))
+    found = (leaf for leaf in leaves_of(value) if isinstance(leaf, torch.Tensor))
     return list({id(tensor): tensor for tensor in found if tensor.layout == torch.strided}.values())
 
 
@@ -67,7 +57,7 @@ def is_wide_float(tensor: torch.Tensor) -> bool:
 def non_finite(value: Any) -> set[str]:
     """Which of "NaN" and "infinity" it holds."""
     kinds = set()
-    for leaf in _leaves(value, set()):
+    for leaf in leaves_of(value):
         if not isinstance(leaf, torch.Tensor) and not cmath.isfinite(leaf):
             kinds.add("NaN" if cmath.isnan(leaf) else "infinity")
     for tensor in filter(can_hold_nan, tensors_of(value)):
