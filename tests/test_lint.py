@@ -239,3 +239,18 @@ def test_a_lower_precision_that_passes_is_reported(lint_with):
 
 def test_an_unknown_key_is_a_bad_case(lint_with):
     assert lint_with("", "width: 3; seed: 1").failure.reason == "bad-cases"
+
+
+def test_a_case_that_does_not_fit_leaves_the_findings_of_the_others(lint_with):
+    result = lint_with("""
+def generate_input(size, seed):
+    if size > 64:
+        raise MemoryError
+    return normal(size, seed)
+
+check_implementation = lambda data, output: ""
+""")
+    assert result.failure.owner == Owner.MACHINE
+    zeros = check_of(result, "rejects-zeros")
+    assert (zeros.status, zeros.figures["cases_asked"]) == ("fail", 1)
+    assert "benchmark 0 (size: 256; seed: 2): lint stopped before it could ask" in zeros.details

@@ -5,6 +5,7 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
+from kerneljudge.faults import Owner
 from kerneljudge.judge.record import CaseResult, Result
 from kerneljudge.reports import summary
 from kerneljudge.reports.console import MESSAGE_BYTES, STYLES, prepare, print_table, say
@@ -43,7 +44,8 @@ def show(console: Console, result: Result, replay: str = "") -> None:
         headings = ["#", "status", "time", "error", "slack", "rounds", "method", "benchmark"]
         rows = [_benchmark_row(case) for case in result.benchmarks]
         print_table(console, headings, rows, right=[0, 2, 3, 4, 5])
-    if not any(check.status == "fail" for check in result.checks):
+    is_stopped = result.failure is not None and result.failure.owner == Owner.MACHINE
+    if is_stopped or not any(check.status == "fail" for check in result.checks):
         _failures(console, result)
     if replay:
         say(console, f"\nTo replay it: {replay}")

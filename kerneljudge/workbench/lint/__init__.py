@@ -23,15 +23,22 @@ def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progr
     findings = Findings()
     subjects: dict[str, Subject] = {}
     for stage, index, case in cases:
-        progress.begin(stage, index, case)
         if case.spec not in subjects:
             notes = findings.about(f"{stage} {index} ({case.spec})")
-            subjects[case.spec] = subject = Subject(
+            subjects[case.spec] = Subject(
                 problem, case, ledger, notes, case.spec in tested, case.spec in timed or not timed
             )
-            _examine(subject)
+    try:
+        for stage, index, case in cases:
+            progress.begin(stage, index, case)
+            if not subjects[case.spec].notes.found:
+                _examine(subjects[case.spec])
+    finally:  # a case that does not fit, or Ctrl-C, must not cost the findings of the others
+        if any(subject.notes.found for subject in subjects.values()):
+            for subject in subjects.values():
+                subject.notes.skip_rest("lint stopped before it could ask")
+            progress.checks += findings.checks()
 
-    progress.checks += findings.checks()
     progress.checks.append(seeds.seed_range(problem.seed_bits))
     costs = {spec: subject.cost for spec, subject in subjects.items()}
     progress.checks.append(cost.estimate(job, costs))
