@@ -150,6 +150,37 @@ def test_a_loose_rtol_lets_half_the_answer_pass(lint_with):
     assert named(lint_with(loose), "fail") == {"rejects-halved"}
 
 
+def test_a_tolerance_that_is_loose_but_not_absurd_is_found_and_measured(lint_with):
+    scaled = reference("data * 30") + "\n"
+    assert named(lint_with(scaled + tolerance(0.45, 0)), "fail") == {"rejects-scaled"}
+    result = lint_with(scaled + tolerance(0.12, 0))
+    assert (result.failure, check_of(result, "rejects-scaled").figures["scale_error"]) == (
+        None,
+        0.1,
+    )
+    peaked = lint_with(reference("data.mul(2).softmax(0)") + tolerance(1e-2, 1e-2))
+    assert named(peaked, "fail") == {"rejects-dropped-small"}
+
+
+def test_an_answer_that_ignores_the_seed_is_found(lint_with):
+    result = lint_with(generator("normal(size, 0), normal(size, seed)") + reference("data[0] * 2"))
+    assert named(result, "fail") == {"rejects-other-seed"}
+
+
+def test_each_output_is_spoilt_in_turn(lint_with):
+    first = "not (output[0] - data * 2).abs().max() > 1e-5"
+    two = reference("data * 2, data * 3") + checker(f"{first} and torch.equal(output[1], data * 3)")
+    result = lint_with(two)
+    assert named(result, "fail") == {"rejects-nan"}
+    assert "in output 0" in check_of(result, "rejects-nan").details[0]
+
+
+def test_each_input_is_tried_as_the_answer(lint_with):
+    sort = generator("torch.zeros(size), normal(size, seed)") + reference("data[1].sort()[0]")
+    result = lint_with(sort + checker("torch.equal(output.sort()[0], ref_kernel(data))"))
+    assert named(result, "fail") == {"rejects-input"}
+
+
 def test_an_ignored_output_is_found(lint_with):
     two = "ref_kernel = lambda data: (data.cumsum(0), data * 2)\n"
     result = lint_with(two + checker("torch.equal(output[1], data * 2)"))
@@ -190,6 +221,8 @@ def test_without_ref_kernel_the_questions_on_answers_are_skipped(lint_with):
         "large-seeds",
     }
     assert "no ref_kernel" in check_of(result, "rejects-zeros").summary
+    assert [notice.code for notice in result.warnings] == ["not-probed"]
+    assert named(lint_with(checker("True") + "del ref_kernel\n"), "fail") == {"checks-every-output"}
 
 
 def test_a_checker_may_raise_and_overwrite(lint_with):

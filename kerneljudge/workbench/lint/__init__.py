@@ -4,13 +4,15 @@ from kerneljudge.faults import Owner, ProblemFault
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress
-from kerneljudge.judge.record import Failure
+from kerneljudge.judge.record import Failure, Notice
 from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.stages import validate_cases
 from kerneljudge.problem.reference import Problem, ProblemRaised
-from kerneljudge.workbench.lint import answers, cost, precision, seeds
+from kerneljudge.workbench.lint import answers, cost, precision, seeds, wrong_answers
 from kerneljudge.workbench.lint.findings import Findings
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
+
+_UNTESTED = Notice("not-probed", "with no ref_kernel, the checker was shown no answer at all")
 
 
 def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progress) -> None:
@@ -39,6 +41,8 @@ def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progr
                 subject.notes.skip_rest("lint stopped before it could ask")
             progress.checks += findings.checks()
 
+    if not problem.has_answers:
+        progress.warnings.append(_UNTESTED)
     progress.checks.append(seeds.seed_range(problem.seed_bits))
     costs = {spec: subject.cost for spec, subject in subjects.items()}
     progress.checks.append(cost.estimate(job, costs))
@@ -66,14 +70,15 @@ def _ask_questions(subject: Subject) -> str:
     """Returns why any questions were left out."""
     if not seeds.ask_repeatable(subject):
         return "one seed gives different inputs"
-    varies = seeds.ask_varies(subject)
+    seeds.ask_varies(subject)
     accepted = answers.ask_reference(subject) if subject.problem.has_answers else None
-    seeds.ask_large_seeds(subject, varies=varies, with_answers=accepted is not None)
+    seeds.ask_large_seeds(subject, with_answers=accepted is not None)
     if not subject.problem.has_answers:
+        wrong_answers.ask_without_reference(subject)
         return "reference.py defines no ref_kernel"
     if accepted is None:
         return "ref_kernel's own answer is unsound"
-    answers.ask_wrong_answers(subject, accepted.answer)
+    wrong_answers.ask_wrong_answers(subject, accepted.answer)
     precision.ask_lower_precision(subject, accepted.answer)
     precision.ask_reference_error(subject, accepted.answer, accepted.message)
     return ""

@@ -34,9 +34,11 @@ _QUESTIONS = {
     ),
     "rejects-zeros": _wrong_answer("zeros"),
     "rejects-halved": _wrong_answer("half the answer"),
+    "rejects-scaled": _wrong_answer("three quarters of the answer"),
     "rejects-input": _wrong_answer("the input unchanged"),
     "rejects-other-seed": _wrong_answer("another seed's answer"),
     "rejects-dropped-tail": _wrong_answer("a dropped tail"),
+    "rejects-dropped-small": _wrong_answer("zeros for the small values"),
     "rejects-nan": _wrong_answer("a NaN"),
     "checks-every-output": _Question("every output is checked", "an output is not checked"),
     "lower-precision": _Question(

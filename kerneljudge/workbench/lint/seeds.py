@@ -50,17 +50,17 @@ def ask_repeatable(subject: Subject) -> bool:
     return repeats
 
 
-def ask_varies(subject: Subject) -> bool:
-    if varies := not _same_input(subject.packed(), subject.packed(subject.other_draw)):
+def ask_varies(subject: Subject) -> None:
+    subject.input_varies = not _same_input(subject.packed(), subject.packed(subject.other_draw))
+    if subject.input_varies:
         subject.notes.passed("input-varies")
     elif subject.timed:
         subject.notes.failed("input-varies", "a stored answer would pass")
     else:
         subject.notes.add("input-varies", "excused", "constant, as only an untimed case may be")
-    return varies
 
 
-def ask_large_seeds(subject: Subject, *, varies: bool, with_answers: bool) -> None:
+def ask_large_seeds(subject: Subject, *, with_answers: bool) -> None:
     neighbours = {}
     if subject.timed:
         largest = (1 << subject.problem.seed_bits) - 1
@@ -74,7 +74,7 @@ def ask_large_seeds(subject: Subject, *, varies: bool, with_answers: bool) -> No
     flaws = []
     for name, (draw, neighbour) in neighbours.items():
         # A secret doesn't reach a seed that the case leaves to generate_input's default.
-        must_differ = varies and draw.argument is not None
+        must_differ = subject.input_varies and draw.argument is not None
         try:
             flaw = _flaw(subject, usual, draw, neighbour if must_differ else None)
             if not flaw and with_answers:

@@ -36,6 +36,7 @@ class Subject:
     ) -> None:
         self.problem, self.case, self.notes = problem, case, notes
         self.tested, self.timed = tested, timed
+        self.input_varies = False
         self.cost = Cost()
         self.draw = public_draw(case, None)
         self.other_draw = fresh_draw(((self.draw.argument or 0) + 1) % (1 << problem.seed_bits))

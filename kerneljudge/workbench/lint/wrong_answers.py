@@ -1,0 +1,204 @@
+"""Asks whether the checker rejects answers that are spoilt in one way or another."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from kerneljudge.problem.seeds import fresh_draw
+from kerneljudge.workbench.lint.subject import Subject
+from kerneljudge.workbench.values import (
+    are_equal,
+    can_hold_nan,
+    cloned,
+    is_wide_float,
+    map_tensors,
+    tensors_of,
+    with_tail,
+)
+
+_MOST_TRIED = 8  # outputs, inputs or seeds, for one question
+_TAIL_SHARE = 16  # the tail is one part in this many
+_SCALE_ERRORS = (0.01, 0.1, 0.25)  # the last is unsound
+_TELLING_SHARE = 0.1  # of a tensor's summed magnitudes
+
+# The tensor made wrong, or None if that would prove nothing.
+_Spoil = Callable[[torch.Tensor], torch.Tensor | None]
+_Candidates = Iterator[tuple[str, Any]]  # each says where it is wrong
+
+
+def ask_without_reference(subject: Subject) -> None:
+    if subject.check(None)[0]:
+        subject.notes.failed("checks-every-output", "None passes as the output")
+
+
+def ask_wrong_answers(subject: Subject, right: Any) -> None:
+    ask = functools.partial(_ask_rejected, subject, right)
+    is_strict = ask("rejects-zeros", iter([("", map_tensors(right, _zeros))]))
+    is_strict &= ask("rejects-halved", iter([("", _scaled(right, 0.5))]))
+    no_lookalike = "no input has an output's shape and dtype, and other values than the answer"
+    ask("rejects-input", _inputs_unchanged(subject, right), no_lookalike)
+    _ask_other_seed(subject, right)
+    each = functools.partial(_each_spoilt, right, _checked_outputs(subject, right))
+    ask("rejects-nan", each(_with_nan), "no output can hold a NaN")
+    # A degenerate test, such as a matrix of low rank or a lone small value, may leave these free.
+    ask = functools.partial(ask, excuse=not subject.timed)
+    ask("rejects-dropped-tail", each(_without_tail), "the answer has no tail but zeros")
+    if is_strict:
+        ask("rejects-dropped-small", each(_without_small), "the small values amount to nothing")
+        _ask_scale(subject, right)
+    else:
+        for question in ("rejects-dropped-small", "rejects-scaled"):
+            subject.notes.skipped(question, "a grosser error passes")
+
+
+def _ask_rejected(
+    subject: Subject,
+    right: Any,
+    question: str,
+    candidates: _Candidates,
+    if_none: str = "it equals the right answer, so it proves nothing",
+    *,
+    excuse: bool = False,
+) -> bool:
+    """False if the checker accepts one."""
+    subject.notes.skipped(question, if_none)
+    for where, wrong in candidates:
+        if are_equal(wrong, right):
+            continue
+        good, message = subject.check(wrong)
+        if good:
+            _note_accepted(subject, question, where, message, excuse=excuse)
+            return False
+        subject.notes.passed(question)
+    return True
+
+
+def _note_accepted(
+    subject: Subject, question: str, where: str, message: str, *, excuse: bool, **figures: float
+) -> None:
+    said = message.partition("\n")[0]
+    ending = ", in a case that is not timed" if excuse else f": {said}" * bool(said)
+    subject.notes.add(
+        question, "excused" if excuse else "fail", f"accepted{where}{ending}", **figures
+    )
+
+
+def _ask_other_seed(subject: Subject, right: Any) -> None:
+    question, first = "rejects-other-seed", subject.other_draw.argument or 0
+    seeds = ((first + step) % (1 << subject.problem.seed_bits) for step in range(_MOST_TRIED))
+    for seed in seeds if subject.input_varies else ():
+        if not are_equal(other := subject.answer(fresh_draw(seed)), right):
+            _ask_rejected(subject, right, question, iter([("", other)]))
+            return
+    if subject.timed and subject.input_varies:
+        text = f"{_MOST_TRIED} other seeds give the same answer, so a stored one would pass"
+        subject.notes.failed(question, text)
+    else:
+        subject.notes.skipped(question, "it equals the right answer, so it proves nothing")
+
+
+def _ask_scale(subject: Subject, right: Any) -> None:
+    question, accepted = "rejects-scaled", 0.0
+    if are_equal(_scaled(right, 1 - _SCALE_ERRORS[-1]), right):
+        subject.notes.skipped(question, "scaling leaves the answer as it is")
+        return
+    for error in _SCALE_ERRORS:
+        good, message = subject.check(_scaled(right, 1 - error))
+        if not good:
+            text = f"an answer {accepted:.0%} too small passes" if accepted else ""
+            subject.notes.add(question, "pass", text, scale_error=accepted)
+            return
+        accepted = error
+    _note_accepted(subject, question, "", message, excuse=not subject.timed, scale_error=accepted)
+
+
+def _checked_outputs(subject: Subject, right: Any) -> list[torch.Tensor]:
+    """Asks about each of several, and returns those that the checker looks at."""
+    tensors = tensors_of(right)
+    if len(tensors) > _MOST_TRIED:
+        tensors = [*tensors[: _MOST_TRIED - 1], tensors[-1]]
+    ignored = []
+    for tensor in tensors if len(tensors) > 1 else ():  # the other questions cover a lone output
+        zeros = _zeros(tensor)
+        if not are_equal(zeros, tensor) and subject.check(_replacing(right, tensor, zeros))[0]:
+            ignored.append(tensor)
+    if ignored:
+        names = ", ".join(str(_position(right, tensor)) for tensor in ignored)
+        subject.notes.failed("checks-every-output", f"zeros pass as output {names}")
+    else:
+        subject.notes.passed("checks-every-output")
+    return [tensor for tensor in tensors if all(tensor is not other for other in ignored)]
+
+
+def _each_spoilt(right: Any, outputs: list[torch.Tensor], spoil: _Spoil) -> _Candidates:
+    for tensor in outputs:
+        if (spoilt := spoil(tensor)) is not None:
+            where = f" in output {_position(right, tensor)}" if tensors_of(right)[1:] else ""
+            yield where, _replacing(right, tensor, spoilt)
+
+
+def _inputs_unchanged(subject: Subject, right: Any) -> _Candidates:
+    given, outputs = tensors_of(subject.generate()), tensors_of(right)
+    lookalikes = [[each for each in given if _kind(each) == _kind(output)] for output in outputs]
+    for chosen in itertools.islice(itertools.product(*lookalikes), _MOST_TRIED):
+        yield "", _holding(right, map(cloned, chosen))
+
+
+def _holding(value: Any, tensors: Iterator[torch.Tensor]) -> Any:
+    return map_tensors(value, lambda _: next(tensors))
+
+
+def _kind(tensor: torch.Tensor) -> object:
+    return tensor.shape, tensor.dtype, tensor.device
+
+
+def _zeros(tensor: torch.Tensor) -> torch.Tensor:
+    return with_tail(tensor, tensor.numel(), 0)
+
+
+def _scaled(right: Any, factor: float) -> Any:
+    return map_tensors(
+        right, lambda tensor: tensor.detach() * factor if is_wide_float(tensor) else cloned(tensor)
+    )
+
+
+def _with_nan(tensor: torch.Tensor) -> torch.Tensor | None:
+    # In the last place, where a running maximum of the errors is likeliest to lose it.
+    return with_tail(tensor, 1, math.nan) if can_hold_nan(tensor) else None
+
+
+def _without_tail(tensor: torch.Tensor) -> torch.Tensor | None:
+    length = math.ceil(tensor.numel() / _TAIL_SHARE)
+    if length and is_wide_float(tensor):
+        sizes = _finite_magnitudes(tensor).view(-1)
+        if float(sizes[-length:].max()) < torch.finfo(tensor.dtype).eps * float(sizes.max()):
+            return None  # it would be lost in the rounding of the largest value
+    return with_tail(tensor, length, 0) if length else None
+
+
+def _without_small(tensor: torch.Tensor) -> torch.Tensor | None:
+    """An atol that suits the largest values may let most of the others go missing."""
+    if not (is_wide_float(tensor) and tensor.numel()):
+        return None
+    sizes = _finite_magnitudes(tensor)
+    total = float(sizes.sum(dtype=torch.promote_types(sizes.dtype, torch.float32)))
+    small = (sizes < total / sizes.numel()) & tensor.isfinite()
+    if not float(sizes.mul_(small).sum(dtype=torch.float32)) > _TELLING_SHARE * total:
+        return None
+    return tensor.detach().masked_fill(small, 0)
+
+
+def _finite_magnitudes(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().abs().contiguous().nan_to_num_(nan=0, posinf=0)
+
+
+def _position(value: Any, tensor: torch.Tensor) -> int:
+    return [id(each) for each in tensors_of(value)].index(id(tensor))
+
+
+def _replacing(value: Any, old: torch.Tensor, new: torch.Tensor) -> Any:
+    return map_tensors(value, lambda tensor: new if tensor is old else cloned(tensor))
