@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 from kerneljudge.faults import Owner
+from kerneljudge.problem.cases import parse_case
 from kerneljudge.problem.seeds import combine
 from kerneljudge.workbench.audit import audit
 from support import evaluation_of, make_job, write_problem
@@ -52,11 +53,12 @@ def check_implementation(data, output):
 """
 
 
-def run_audit(folder, body, reference=SOFTMAX, cases=CASES, secret=None, quick=False):
+def run_audit(folder, body, reference=SOFTMAX, cases=CASES, secret=None, quick=False, timed=""):
     lines = "".join(f"    {line}\n" for line in body)
     submission = f"import itertools\ncalls = itertools.count()\ndef custom_kernel(data):\n{lines}"
     job = make_job(write_problem(folder, submission, reference, cases), secret=secret)
-    evaluation = evaluation_of(dataclasses.replace(job, mode="audit"))
+    benchmarks = {0: parse_case(timed, "benchmark")} if timed else {}
+    evaluation = evaluation_of(dataclasses.replace(job, mode="audit", benchmarks=benchmarks))
     result = evaluation.run(program=functools.partial(audit, quick=quick))
     assert [check.name for check in result.checks] == STAGES
     return result, {check.name: check for check in result.checks}
@@ -108,6 +110,22 @@ def test_a_drift_within_the_tolerance_fails_only_determinism(tmp_path):
     result, _ = run_audit(tmp_path, ["return data.softmax(-1) * (1 + next(calls) % 2 * 1e-6)"])
     assert statuses(result) == ["pass", "pass", "pass", "fail", "pass"]
     assert result.failure.reason == "non-deterministic"
+
+
+def test_flaws_that_only_a_benchmarks_dtype_or_size_shows_are_found(tmp_path):
+    reference = SOFTMAX.replace("(size, seed)", "(size, seed, dtype='float32')")
+    reference = reference.replace(
+        "manual_seed(seed))", "manual_seed(seed)).to(getattr(torch, dtype))"
+    )
+    body = [
+        "if data.dtype.itemsize == 4: return data.softmax(-1)",
+        "return data.exp() / data.exp().sum(-1, keepdim=True) * (data.shape[1] != 127)",
+    ]
+    result, _ = run_audit(tmp_path, body, reference, timed="size: 512; seed: 3; dtype: float64")
+    assert statuses(result) == ["pass", "pass", "fail", "pass", "fail"]
+    body = ["return data.softmax(-1) * (1 + next(calls) % 2 * 1e-6 * (data.shape[1] > 2000))"]
+    result, _ = run_audit(tmp_path, body, timed="size: 4096; seed: 3")
+    assert statuses(result) == ["pass", "pass", "pass", "fail", "pass"]
 
 
 def test_overflow_and_rounding_are_said_and_the_optional_names_are_obeyed(tmp_path):

@@ -195,6 +195,15 @@ def test_a_fault_under_the_profiler_is_not_hidden(tmp_path):
     assert "AssertionError: not under a profiler" in desk.read("r.html")
 
 
+def test_a_product_in_place_is_counted(tmp_path):
+    product = "data[0].view(8, 8).clone().addmm_(data[0].view(8, 8), data[0].view(8, 8))\n"
+    reference = NO_ANSWERS + "check_implementation = lambda *_: ''\n"
+    reference += f"ref_kernel = lambda data: {product}"
+    desk = Desk(tmp_path, reference, f"custom_kernel = lambda data: {product}", [64])
+    record = json.loads(desk.run("roofline demo --baselines none --json -").stdout)
+    assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * 8**3
+
+
 def test_compare_writes_its_page_and_elementwise_flops_are_unknown(tmp_path):
     reference = NO_ANSWERS + "ref_kernel = lambda data: -data[0]\n"
     desk = Desk(tmp_path, reference, NEGATES, [64])

@@ -9,7 +9,7 @@ from kerneljudge.judge.session import Round
 from kerneljudge.judge.trial import Trial
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw
-from kerneljudge.wire.inputs import Packed
+from kerneljudge.wire.inputs import Packed, as_bytes
 
 _SEED_ADVICE = "See that the tolerance is tight, and that large seeds don't flatten the input."
 _SAFE_SEED_BITS = 24
@@ -59,11 +59,7 @@ def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) ->
 
 def same_values(first: Packed, second: Packed, device_type: str) -> bool:
     def contents(packed: Packed) -> list[torch.Tensor]:
-        return [
-            torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-            for storage in packed.storages
-            if storage.device.type == device_type
-        ]
+        return [as_bytes(each) for each in packed.storages if each.device.type == device_type]
 
     ours, theirs = contents(first), contents(second)
     return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))

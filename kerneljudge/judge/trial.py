@@ -30,6 +30,7 @@ class Trial:
         self.problem, self.case, self.seat, self.ledger = problem, case, seat, ledger
         self.message = ""  # the checker's, for the last output that passed
         self.failed_draw: Draw | None = None
+        self.input_dtypes: frozenset[torch.dtype] = frozenset()
         self.session: Session
         self._device: torch.device | None = None
 
@@ -69,6 +70,7 @@ class Trial:
         with self.ledger.charge("generate"):
             calls, packed = self._generate_shuffled(draws)
         device = device_of(storage for item in packed for storage in item.storages)
+        self.input_dtypes = frozenset(tensor.dtype for tensor in packed[0].tensors)
         first = self._device is None
         if not first and device != self._device:
             raise ProblemFault("bad-input", "generate_input moved one case to another device")

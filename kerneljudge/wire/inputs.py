@@ -35,6 +35,16 @@ def unpack(skeleton: bytes, storages: Sequence[torch.UntypedStorage]) -> Any:
     return _Unpacker(io.BytesIO(skeleton), storages).load()
 
 
+def deep_copy(data: Any) -> Any:
+    """Each storage gets an allocation of its own. Strides, offsets and aliasing stay."""
+    packed = pack(data)
+    return unpack(packed.skeleton, [storage.clone() for storage in packed.storages])
+
+
+def as_bytes(storage: torch.UntypedStorage) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+
+
 def _storage_at(index: int) -> torch.UntypedStorage:
     """A name for the pickle to hold; `_Unpacker` binds it to the real storages."""
     raise pickle.UnpicklingError("a skeleton can be read only by unpack()")

@@ -68,7 +68,7 @@ def _sweep(stage: Stage) -> None:
     ):
         for case in cases.values():
             with stage.attempt(case):
-                passed.append((stage.play(case), case))
+                passed.append(stage.play(case))
 
 
 _STAGES: dict[str, Callable[[Stage], None]] = {

@@ -7,6 +7,7 @@ from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Sta
 from kerneljudge.workbench.audit.watching import WatchedProblem, first_difference
 
 RUNS = 3
+_MAX_INPUT_BYTES = 1 << 30  # two runs' inputs and outputs are held
 
 
 def determinism(stage: Stage) -> None:
@@ -18,6 +19,10 @@ def determinism(stage: Stage) -> None:
     cases = stage.audit.largest_of_each_dtype()
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
+    # Kernels tend to turn to atomics only at large sizes, to split a reduction.
+    timed = [each for each in stage.audit.passed_benchmarks if each.input_bytes <= _MAX_INPUT_BYTES]
+    if timed and (largest := max(timed, key=lambda each: each.input_bytes).case) not in cases:
+        cases.append(largest)
     for case in cases:
         with stage.attempt(case, f"{RUNS} runs"):
             _repeat(stage, case)

@@ -6,12 +6,13 @@ from kerneljudge.faults import ProblemFault
 from kerneljudge.judge import blame
 from kerneljudge.problem.cases import MAX_CASES, Case, case_from_values, override
 from kerneljudge.wire.inputs import pack
-from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage, Start
 
 _SIZES = (1, 127, 1023, 17, 129, 1025, 3)  # with many keys, the later ones are dropped
 _JOINT_SIZES = (17, 129)  # for all keys at once, which makes a ragged corner
 _MAX_DERIVED = 30
 _MAX_KEYS = 10
+_MAX_DTYPE_SETS = 4
 _MAX_INPUT_BYTES = 64 << 20
 
 
@@ -28,6 +29,7 @@ def edges(stage: Stage) -> None:
     for case in cases:
         with stage.attempt(case):
             stage.play(case)  # the author vouches for these, so nothing is excused
+            stage.audit.passed_edges.append(case)
 
 
 def _read_declared(declared: object) -> list[Case]:
@@ -43,14 +45,22 @@ def _read_declared(declared: object) -> list[Case]:
 
 
 def _derived_edges(stage: Stage) -> None:
-    starts = stage.audit.starting_points()
-    if not starts:
+    groups = stage.audit.starting_points()
+    if not groups:
         raise NotApplicable(NOTHING_PASSED)
-    # With a size of 1, every derived case would be degenerate too.
-    full = (
-        start for start in starts if all(_size_in(*pair) != 1 for pair in start[1].args.items())
-    )
-    base_bytes, base = next(full, starts[0])
+    if groups[_MAX_DTYPE_SETS:]:
+        stage.note(f"only {_MAX_DTYPE_SETS} of the {len(groups)} sets of dtypes were varied")
+    for starts in groups[:_MAX_DTYPE_SETS]:
+        start = next(filter(_has_no_size_of_one, starts), starts[0])
+        _vary(stage, start.case, start.input_bytes)
+
+
+def _has_no_size_of_one(start: Start) -> bool:
+    """With one, every derived case would be degenerate too."""
+    return all(_size_in(*pair) != 1 for pair in start.case.args.items())
+
+
+def _vary(stage: Stage, base: Case, base_bytes: int) -> None:
     keys = [key for key, value in base.args.items() if _size_in(key, value)]
     if not keys:
         raise NotApplicable("the cases have no integer sizes; list EDGE_CASES in reference.py")
@@ -119,3 +129,4 @@ def _vouch_and_play(stage: Stage, case: Case) -> None:
     with stage.excusing("the reference"):
         blame.vouch(stage.audit.problem, case, stage.audit.draw(case))
     stage.play(case)
+    stage.audit.passed_edges.append(case)

@@ -19,7 +19,8 @@ _CHATTER = ("COMPUTE-SANITIZER", "ERROR SUMMARY", "Target application", "Error: 
 
 def sanitizer(stage: Stage) -> None:
     shared = stage.audit
-    cases = [case for _, case in shared.starting_points()] + shared.passed_edges
+    cases = [start.case for group in shared.starting_points() for start in group]
+    cases += shared.passed_edges
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
     device = shared.seat.device_info()

@@ -13,7 +13,7 @@ from kerneljudge.judge.trial import WrongAnswer
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw
-from kerneljudge.wire.inputs import pack, unpack
+from kerneljudge.wire.inputs import deep_copy, pack
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 from kerneljudge.workbench.audit.watching import (
     AlteredProblem,
@@ -150,8 +150,7 @@ def _alterable(data: Any) -> list[torch.Tensor]:
 
 def _changed(data: Any, change: _Change) -> Any:
     """A copy, as a generator may cache its tensors. Strides, aliasing and masks of -inf stay."""
-    packed = pack(data)
-    copy = unpack(packed.skeleton, [storage.clone() for storage in packed.storages])
+    copy = deep_copy(data)
     # All are read before any is written, or views of one storage would be changed twice.
     originals = [(tensor, _widened(tensor)) for tensor in _alterable(copy)]
     for tensor, values in originals:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import torch
+
 from kerneljudge.faults import Fault, ProblemFault
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
@@ -15,7 +17,6 @@ from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem, ProblemRaised
 from kerneljudge.problem.seeds import Draw, public_draw, redact
-from kerneljudge.wire.inputs import pack
 
 NOTHING_PASSED = "no case passed the sweep, so there is none to start from"
 
@@ -28,6 +29,15 @@ class _Stopped(Exception):
     """A fault, already recorded, after which nothing can run."""
 
 
+@dataclass(frozen=True)
+class Start:
+    """A case that passed the sweep. Later stages start from these, so as not to repeat a fault."""
+
+    case: Case
+    input_bytes: int
+    dtypes: frozenset[torch.dtype]
+
+
 @dataclass
 class Audit:
     """What the stages share."""
@@ -37,26 +47,24 @@ class Audit:
     seat: Seat
     ledger: Ledger
     progress: Progress
-    # With their inputs' sizes in bytes. Later stages start from these, so as not to repeat a fault.
-    passed_tests: list[tuple[int, Case]] = field(default_factory=list)
-    passed_benchmarks: list[tuple[int, Case]] = field(default_factory=list)
+    passed_tests: list[Start] = field(default_factory=list)
+    passed_benchmarks: list[Start] = field(default_factory=list)
     passed_edges: list[Case] = field(default_factory=list)
 
     def draw(self, case: Case) -> Draw:
         return public_draw(case, self.job.secret)
 
-    def starting_points(self) -> list[tuple[int, Case]]:
-        """The tests that passed, smallest first, or else the smallest benchmark that did."""
-        passed = sorted(self.passed_tests or self.passed_benchmarks, key=lambda sized: sized[0])
-        return passed if self.passed_tests else passed[:1]
+    def starting_points(self) -> list[list[Start]]:
+        """For each set of dtypes, its tests, smallest first, or else its smallest benchmark."""
+        groups: dict[frozenset[torch.dtype], list[Start]] = {}
+        for start in sorted(self.passed_tests, key=lambda each: each.input_bytes):
+            groups.setdefault(start.dtypes, []).append(start)
+        for start in sorted(self.passed_benchmarks, key=lambda each: each.input_bytes):
+            groups.setdefault(start.dtypes, [start])
+        return list(groups.values())
 
     def largest_of_each_dtype(self) -> list[Case]:
-        largest = {}
-        with self.ledger.charge("generate"):
-            for _, case in self.starting_points():
-                tensors = pack(self.problem.generate(case, self.draw(case))).tensors
-                largest[frozenset(tensor.dtype for tensor in tensors)] = case
-        return list(largest.values())
+        return [group[-1].case for group in self.starting_points()]
 
 
 class Stage:
@@ -104,14 +112,12 @@ class Stage:
                 self.audit.seat.replace(cases_left=1)
         else:
             self.passed += 1
-            if self.name == "edges":
-                self.audit.passed_edges.append(case)
 
-    def play(self, case: Case, problem: Problem | None = None) -> int:
-        """One checked call in the worker. Returns the input's size in bytes."""
+    def play(self, case: Case, problem: Problem | None = None) -> Start:
+        """One checked call in the worker."""
         audit = self.audit
         trial = Trial(problem or audit.problem, case, audit.seat, audit.ledger)
-        return trial.play([audit.draw(case)]).input_bytes
+        return Start(case, trial.play([audit.draw(case)]).input_bytes, trial.input_dtypes)
 
     @contextlib.contextmanager
     def excusing(self, culprit: str) -> Iterator[None]:

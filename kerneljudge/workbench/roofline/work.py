@@ -48,6 +48,15 @@ def precision_of(tensors: Sequence[torch.Tensor]) -> str:
     return max(groups, key=lambda name: covered_bytes(groups[name]), default="fp32")
 
 
+def _product_flops(
+    _: object, left: torch.Size, right: torch.Size, *__: object, **___: object
+) -> int:
+    return 2 * left.numel() * right[-1]
+
+
+_IN_PLACE_PRODUCTS = dict.fromkeys((torch.ops.aten.addmm_, torch.ops.aten.baddbmm_), _product_flops)
+
+
 def _counted_flops(trial: Trial, draw: Draw) -> float | None:
     """The counter knows matmuls, convolutions and attention, so its 0 means that it can't tell."""
     if not trial.problem.has_answers:
@@ -56,7 +65,7 @@ def _counted_flops(trial: Trial, draw: Draw) -> float | None:
 
     data, _ = trial.generate(draw)
     try:
-        with FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False, custom_mapping=_IN_PLACE_PRODUCTS) as counter:
             trial.problem.answer(data)
     except ProblemRaised:
         return None

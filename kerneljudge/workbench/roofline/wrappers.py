@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from kerneljudge.problem.cases import parse_case
-from kerneljudge.wire.inputs import Packed, pack, unpack
+from kerneljudge.wire.inputs import Packed, as_bytes, pack, unpack
 
 Kernel = Callable[[Any], Any]
 _SPARE_COMPILATIONS = 8
@@ -64,7 +64,7 @@ class _Replayed:
 
     def __call__(self, data: Any) -> Any:
         packed = pack(data)
-        sources = [_as_bytes(storage) for storage in packed.storages]
+        sources = [as_bytes(storage) for storage in packed.storages]
         # What the host reads is frozen into the graph.
         frozen = [each.numel() if each.is_cuda else each.numpy().tobytes() for each in sources]
         if self._captured_for != (packed.skeleton, frozen):
@@ -88,7 +88,3 @@ class _Replayed:
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
             self._output = self._reference(data)
-
-
-def _as_bytes(storage: torch.UntypedStorage) -> torch.Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
