@@ -36,7 +36,7 @@ def run_tests(problem: Path, reference: Path) -> tuple[Path | None, str]:
     for name, submission in (("sample", problem / "submission.py"), ("reference", reference)):
         # A lock of its own: tests are not timed, so they may share the GPU.
         with tempfile.TemporaryDirectory() as locks:
-            record = judge("test", problem, submission, TMPDIR=locks)
+            record = judge("test", problem, submission, KERNELJUDGE_LOCKS=locks)
         if record["verdict"] == "pass":
             return submission, "; ".join([f"{name} passes {len(record['tests'])}", *notes])
         notes.append(f"{name}: {why(record)}")

@@ -1,5 +1,6 @@
 """Every failure has an owner: the submission, the problem or the machine."""
 
+import traceback
 from enum import StrEnum
 from typing import ClassVar
 
@@ -50,3 +51,8 @@ def usage_fault(message: str) -> MachineFault:
 
 def several_gpus() -> MachineFault:
     return MachineFault("unsupported", "problems that use several GPUs at once are not supported")
+
+
+def internal_fault() -> MachineFault:
+    """For the exception that is being handled."""
+    return MachineFault("internal-error", f"kerneljudge itself failed:\n{traceback.format_exc()}")

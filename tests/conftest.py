@@ -13,6 +13,7 @@ def own_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith(("KERNELJUDGE_", "POPCORN_"))]:
             patch.delenv(name)
         patch.setenv("KERNELJUDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("KERNELJUDGE_LOCKS", str(tmp_path_factory.mktemp("locks")))
         patch.setenv("OMP_NUM_THREADS", "1")
         torch.set_num_threads(1)
         yield

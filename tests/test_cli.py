@@ -23,7 +23,7 @@ ADDS = "def custom_kernel(data):\n    return data[0] + data[1]\n"
 def demo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))  # a lock of its own
+    monkeypatch.setenv("KERNELJUDGE_LOCKS", str(tmp_path))
     monkeypatch.setenv("KERNELJUDGE_BUDGET", "1")
     write_problem(tmp_path / "demo")
     return tmp_path / "demo"
@@ -109,6 +109,8 @@ def test_a_rare_failure_is_replayed_at_once(demo, monkeypatch):
     (demo / "submission.py").write_text(rare)
     done = kerneljudge("benchmark demo --case 0 --set size=64")
     hint = next(line for line in done.stdout.splitlines() if line.startswith("To replay it:"))
+    (demo.parent / "wrong.py").write_text(ADDS.replace("+", "-"))
+    assert kerneljudge("test demo wrong.py --case 0").returncode == 112  # keeps a record as well
     code, again = record_of(hint.removeprefix("To replay it: kerneljudge"))
     failed_seed = json.loads(Path(hint.split()[-1]).read_text())["benchmarks"][0]["failed_seed"]
     assert (code, again["benchmarks"][0]["seeds"]) == (112, [failed_seed])
@@ -153,6 +155,44 @@ def test_a_run_that_never_starts_leaves_no_old_verdict(demo):
     assert json.loads((demo / "r.json").read_text())["verdict"] == "fail"
 
 
+def test_a_command_line_that_does_not_parse_still_gets_a_record(demo):
+    code, record = record_of("test demo --seed abc")
+    assert (code, record["verdict"], record["failure"]["reason"]) == (2, "fail", "usage")
+    assert "--seed" in record["failure"]["message"]
+    old, task = json.dumps({**record, "verdict": "pass"}), (demo / "task.yml").read_text()
+    for name in ("old.json", "seeds.json"):
+        (demo / name).write_text(old)
+    for target in ("old.json", "task.yml", "seeds.json"):
+        kerneljudge(f"test demo --case x --replay demo/seeds.json --json=demo/{target}")
+    assert json.loads((demo / "old.json").read_text())["verdict"] == "fail"
+    assert ((demo / "task.yml").read_text(), (demo / "seeds.json").read_text()) == (task, old)
+
+
+@pytest.mark.parametrize("command", ["test demo", "sweep demo --grid N=1,2"])
+@pytest.mark.parametrize("name", ["data.json", "other.py"])
+def test_a_record_never_replaces_a_source_or_a_listed_file(demo, command, name):
+    (demo / name).write_text("{}")
+    (demo / "data.json").touch()
+    edit(demo / "task.yml", "files:", "files:\n  - {name: data.json, source: data.json}")
+    done = kerneljudge(f"{command} --json demo/{name}")
+    assert (done.returncode, (demo / name).read_text()) == (2, "{}")
+    assert "source file" in done.stderr
+
+
+def test_a_trace_that_cannot_be_saved_is_a_verdict(demo):
+    (demo.parent / "demo.0.trace.json").mkdir()
+    code, record = record_of("profile demo --case 0")
+    assert (code, record["benchmarks"][0]["profile"]["trace_file"]) == (2, None)
+    assert "demo.0.trace.json" in record["failure"]["message"]
+
+
+def test_a_replayed_benchmark_does_not_skip_a_ranked_runs_tests(demo):
+    (demo / "submission.py").write_text(ADDS.rstrip() + " + (data[0].numel() == 1)")
+    assert kerneljudge("benchmark demo --case 0 --json b.json").returncode == 0
+    code, record = record_of("leaderboard demo --replay b.json")
+    assert (code, record["tests"][0]["status"]) == (112, "fail")
+
+
 def test_a_closed_pipe_does_not_change_the_exit_code():
     with subprocess.Popen([*COMMAND, "test", "demo"], stdout=subprocess.PIPE) as run:
         run.stdout.close()
@@ -195,7 +235,8 @@ def test_doctor_reports_the_machine():
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the lock is named after the GPU")
-def test_a_second_run_waits_for_the_first(demo):
+def test_a_second_run_waits_for_the_first(demo, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(demo))
     with open(demo.parent / "kerneljudge-cpu.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         second = subprocess.Popen([*COMMAND, "test", "demo"], stderr=subprocess.PIPE, text=True)

@@ -146,6 +146,25 @@ def test_a_stall_in_warm_up_spends_no_budget(tmp_path):
     assert all(len(case.timing.samples_ns) >= 10 for case in result.benchmarks)
 
 
+def test_a_slow_generator_is_not_an_import_error(tmp_path):
+    slow = "generate_input = lambda size, seed: __import__('time').sleep(3) or torch.ones(size)\n"
+    job = make_job(write_problem(tmp_path, DOUBLES, DOUBLING + slow))
+    failure = evaluation_of(replace(job, test_timeout_s=2)).run().failure
+    assert (failure.owner, failure.reason) == ("problem", "timeout")
+
+
+def test_a_stage_that_ends_late_says_so(tmp_path):
+    slow = "check_implementation = lambda *_: __import__('time').sleep(3) or ''\n"
+    job = make_job(write_problem(tmp_path, DOUBLES, DOUBLING + slow))
+    result = evaluation_of(replace(job, test_timeout_s=2.9)).run()
+    assert (result.failure, [each.code for each in result.warnings]) == (None, ["over-time"])
+
+
+def test_a_submission_is_told_why_a_data_file_is_missing(tmp_path):
+    (tmp_path / "table.bin").touch()
+    assert "data files stay private" in judge(tmp_path, "open('table.bin')").failure.detail
+
+
 def test_a_slow_checker_owns_the_stages_timeout(tmp_path):
     slow = "check_implementation = lambda *_: __import__('time').sleep(6) or ''\n"
     job = make_job(write_problem(tmp_path, DOUBLES, DOUBLING + slow, ONE_CASE * 2))

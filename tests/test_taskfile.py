@@ -42,6 +42,14 @@ def load(tmp_path):
     return write_and_load
 
 
+def test_a_trailing_semicolon_changes_nothing(load):
+    edits = ("mask: false}", "mask: false;} ; # one"), ("geom", "geom;"), ("seed: 7", "seed: 7 ;")
+    text = TASK
+    for old, new in edits:
+        text = text.replace(old, new)
+    assert load(text) == load(TASK)
+
+
 def test_a_task_loads_from_its_folder_or_its_file(load, tmp_path):
     expected = Task(
         name="double",

@@ -21,6 +21,7 @@ from kerneljudge.cli.arguments import (
     Submission,
 )
 from kerneljudge.cli.options import Options
+from kerneljudge.cli.refusals import RecordingCommand
 
 app = typer.Typer(
     add_completion=False,
@@ -82,10 +83,10 @@ def _judging(
 
 
 for _name, _help in _JUDGING_HELP.items():
-    app.command(_name, help=_help)(_judging)
+    app.command(_name, cls=RecordingCommand, help=_help)(_judging)
 
 
-@app.command()
+@app.command(cls=RecordingCommand)
 def profile(
     context: typer.Context,
     problem: Problem,
@@ -106,7 +107,7 @@ def profile(
     _run(context)
 
 
-@app.command()
+@app.command(cls=RecordingCommand)
 def audit(
     context: typer.Context,
     problem: Problem,
@@ -124,7 +125,7 @@ def audit(
     _run(context)
 
 
-@app.command()
+@app.command(cls=RecordingCommand)
 def compare(
     context: typer.Context,
     problem: Problem,
@@ -142,7 +143,7 @@ def compare(
     _run(context)
 
 
-@app.command()
+@app.command(cls=RecordingCommand)
 def roofline(
     context: typer.Context,
     problem: Problem,
@@ -178,7 +179,7 @@ def roofline(
     _run(context)
 
 
-@app.command()
+@app.command(cls=RecordingCommand)
 def lint(
     context: typer.Context,
     problem: Problem,
@@ -191,7 +192,7 @@ def lint(
     _run(context)
 
 
-@app.command()
+@app.command(cls=RecordingCommand)
 def doctor(gpu: Gpu = None, json: Json = None) -> None:
     """Test this machine with a known kernel in the sandbox."""
     from kerneljudge.cli.judging import run

@@ -1,7 +1,6 @@
 """Runs one judging command from start to exit code."""
 
 import contextlib
-import importlib
 import io
 import os
 import sys
@@ -14,9 +13,11 @@ from rich.console import Console
 
 from kerneljudge.cli import ncu, process, profile_files
 from kerneljudge.cli.options import Options
+from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_same_file, is_writable
 from kerneljudge.cli.programs import program_for
 from kerneljudge.cli.replay import replay_command
 from kerneljudge.cli.staging import stage_job
+from kerneljudge.devices.startup import import_torch
 from kerneljudge.executors import gpus
 from kerneljudge.faults import usage_fault
 from kerneljudge.judge.evaluation import Evaluation
@@ -25,7 +26,6 @@ from kerneljudge.problem.cases import Case
 from kerneljudge.reports import json_record, plain, terminal
 
 _CHANGED_CASES = Notice("unranked", "these are not the ranked cases, so this is not the real score")
-_IN_USE = "that is a source file, or one that this run uses"
 
 
 def run(options: Options) -> NoReturn:
@@ -37,9 +37,9 @@ def run(options: Options) -> NoReturn:
 
     if record := options.json_file:
         # A run that never started must not leave an old verdict behind, nor cost its own input.
-        spared = result.device is None and _is_same_file(record, options.replay)
+        spared = result.device is None and is_same_file(record, options.replay)
         spared |= _is_input(record, options)
-        if not spared and _is_writable(record) and not process.save_record(result, record):
+        if not spared and is_writable(record) and not process.save_record(result, record):
             code = code or process.USAGE
     elif options.json:
         process.deliver(stdout, json_record.render(result).encode())
@@ -89,24 +89,22 @@ def _judge(options: Options) -> Result:
 
 def _check_outputs(options: Options) -> None:
     """Before a run of minutes."""
-    if options.json_file and not _is_writable(options.json_file):
-        raise usage_fault(f"--json {options.json}: not a file that can be written")
-    if options.json_file and _is_same_file(options.json_file, options.record):
+    if options.json_file and not is_writable(options.json_file):
+        raise usage_fault(f"--json {options.json}: {UNWRITABLE}")
+    if options.json_file and is_same_file(options.json_file, options.record):
         raise usage_fault(f"--json {options.json}: it would overwrite the file of --record")
     if options.json_file and _is_input(options.json_file, options):
-        raise usage_fault(f"--json {options.json}: {_IN_USE}")
+        raise usage_fault(f"--json {options.json}: {IN_USE}")
     if page := options.html:
-        if not _is_writable(page):
-            raise usage_fault(f"--html {page}: not a file that can be written")
-        if _is_input(page, options) or _is_same_file(page, options.json_file):
-            raise usage_fault(f"--html {page}: {_IN_USE}")
+        if not is_writable(page):
+            raise usage_fault(f"--html {page}: {UNWRITABLE}")
+        if _is_input(page, options) or is_same_file(page, options.json_file):
+            raise usage_fault(f"--html {page}: {IN_USE}")
 
 
 def _is_input(path: Path, options: Options) -> bool:
-    """`PROBLEM --json mine.py` is an easy slip, and must not cost the kernel."""
-    named = options.problem, options.submission, options.cases, *options.rivals
-    is_source = path.suffix in (".py", ".yml") or any(_is_same_file(path, each) for each in named)
-    return (is_source and os.path.isfile(path)) or _is_same_file(path, options.record)
+    named = options.submission, options.cases, *options.rivals
+    return is_input(path, options.problem, named) or is_same_file(path, options.record)
 
 
 def _was_refused(result: Result) -> bool:
@@ -126,15 +124,7 @@ def _save_page(result: Result, path: Path) -> bool:
 
 def _announce_wait(device: str) -> None:
     print(f"Waiting for another kerneljudge run on {device}", file=sys.stderr)
-    importlib.import_module("torch")  # the slow part of starting, which needs no GPU
-
-
-def _is_writable(path: Path) -> bool:
-    return not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
-
-
-def _is_same_file(path: Path, other: Path | None) -> bool:
-    return other is not None and path.resolve() == other.resolve()
+    import_torch(may_use_gpu=lambda: False)  # the slow part of starting, which needs no GPU
 
 
 def _show_case(stage: str, index: int, case: Case) -> None:

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from kerneljudge.faults import Fault, Owner
+from kerneljudge.faults import Fault, Owner, internal_fault
 from kerneljudge.judge.record import INTERRUPTED, Failure, Result
+from kerneljudge.judge.settings import cache_folder
 from kerneljudge.reports import json_record
+from kerneljudge.worker import bytecode
 
 PASSED = 0
 IMPORT_FAILED = 1
@@ -28,6 +30,7 @@ def become_judge() -> None:
     """Call it before torch is imported."""
     # The judge's idle threads would spin on the cores that a CPU submission is timed on.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    bytecode.adopt(cache_folder())
     for number in _INTERRUPTS:
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
             signal.signal(number, _interrupt)
@@ -67,6 +70,8 @@ def outcome(mode: str, name: str, judge: Callable[[], Result]) -> Result:
         return Result(mode, name, Failure.of(fault))
     except KeyboardInterrupt:
         return Result(mode, name, INTERRUPTED)
+    except Exception:
+        return Result(mode, name, Failure.of(internal_fault()))
 
 
 def save_record(result: Result, path: Path) -> bool:

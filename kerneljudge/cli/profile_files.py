@@ -29,8 +29,11 @@ def save(result: Result, job: Job, options: Options, status: Callable[[str], Non
         if profile := case.profile:
             stem = options.out / f"{job.name}.{case.index}"
             if profile.trace:
-                profile = replace(profile, trace_file=f"{stem}.trace.json")
-                Path(f"{stem}.trace.json").write_bytes(profile.trace)
+                try:
+                    Path(trace := f"{stem}.trace.json").write_bytes(profile.trace)
+                    profile = replace(profile, trace_file=trace)
+                except OSError as error:
+                    failure = Failure.of(usage_fault(f"can't write {trace}: {error.strerror}"))
             if options.ncu and not failure:
                 status(f"ncu on benchmark {case.index}")
                 report = Path(f"{stem}.ncu-rep")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,13 @@ from pathlib import Path
 from kerneljudge.cli.options import Options
 from kerneljudge.faults import usage_fault
 from kerneljudge.judge.record import RECORD_VERSION, Result
-from kerneljudge.judge.settings import Settings
+from kerneljudge.judge.settings import cache_folder
 from kerneljudge.problem.text import UnreadableText, read_text
 from kerneljudge.reports import json_record
+from kerneljudge.worker.folders import remove_unused
 
 MAX_RECORD_BYTES = 64 << 20
+_INPUT_DEPENDENT = ("wrong-answer", "exception", "crash", "bad-output")
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,13 @@ class Replay:
 
 
 def replay_command(options: Options, result: Result) -> str:
-    """One that shows the first wrong answer again. Fresh seeds exist nowhere but in the record."""
+    """One that shows the first failure again. Fresh seeds exist nowhere but in the record."""
     stages = {"test": result.tests, "benchmark": result.benchmarks}
     wrong = [
         (mode, case.index)
         for mode, cases in stages.items()
         for case in cases
-        if case.failure and case.failure.reason == "wrong-answer"
+        if case.failure and case.failure.reason in _INPUT_DEPENDENT
     ]
     if not wrong:
         return ""
@@ -44,9 +47,10 @@ def replay_command(options: Options, result: Result) -> str:
 
 
 def _keep(result: Result) -> Path | None:
-    path = Settings.from_environment().cache / "failed" / f"{result.problem}.json"
+    path = cache_folder() / "failed" / f"{result.problem}-{secrets.token_hex(4)}.json"
     try:
         os.makedirs(path.parent, mode=0o700, exist_ok=True)
+        remove_unused(path.parent)
         path.write_text(json_record.render(result))
     except OSError:
         return None

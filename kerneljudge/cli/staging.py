@@ -84,10 +84,14 @@ def _choose_cases(
             stage: {index: parse_case(spec, origin) for index, spec in specs.items()}
             for stage, specs in replay.specs.items()
         }
+        if options.mode == "leaderboard" and not stages["tests"]:  # a benchmark's record
+            stages["tests"] = dict(enumerate(task.tests))
     if options.mode in TOOLS and not options.changes_cases and any(stages.values()):
         return stages["tests"], stages["benchmarks"]
     stage = "tests" if options.mode in ("test", *TOOLS) else "benchmarks"
     cases = dict(enumerate(read_cases(options.cases))) if options.cases else stages[stage]
+    if not cases and replay:
+        raise usage_fault(f"{origin} has no {stage}; replay it with the command that wrote it")
     if not cases:
         raise usage_fault(f"{origin} has no {stage}; add some, or give --cases FILE")
     if missing := [index for index in options.indices if index not in cases]:

@@ -4,15 +4,15 @@ import contextlib
 import os
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 from kerneljudge.cli import process, sweep_report, sweep_setup
+from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_writable
 from kerneljudge.cli.sweep import SweepOptions
 from kerneljudge.cli.sweep_progress import ProgressLine
-from kerneljudge.faults import Fault, usage_fault
+from kerneljudge.faults import Fault, internal_fault, usage_fault
 from kerneljudge.judge.record import INTERRUPTED, Failure
 from kerneljudge.judge.settings import Settings
 from kerneljudge.reports.text import printable
@@ -36,7 +36,7 @@ def run(options: SweepOptions) -> NoReturn:
     except KeyboardInterrupt:
         code = process.exit_code(INTERRUPTED)
     except Exception:
-        _tell(f"kerneljudge itself failed:\n{traceback.format_exc()}")
+        _tell(internal_fault().message)
         code = process.DEVICE_FAILED
     process.leave(code)
 
@@ -121,11 +121,12 @@ def _files(options: SweepOptions) -> dict[Path, _Render]:
     for name, (path, render) in wanted.items():
         if path is None:
             continue
-        target = path if os.path.exists(path) else f"{path.parent}/."
-        if os.path.isdir(path) or str(path) == "-" or not os.access(target, os.W_OK):
-            raise usage_fault(f"{name} {path}: not a file that can be written")
+        if str(path) == "-" or not is_writable(path):
+            raise usage_fault(f"{name} {path}: {UNWRITABLE}")
         if os.path.realpath(path) in taken:
             raise usage_fault(f"{name} {path}: this command already uses that file")
+        if is_input(path, options.problem, ()):
+            raise usage_fault(f"{name} {path}: {IN_USE}")
         taken.add(os.path.realpath(path))
         files[path] = render
     return files

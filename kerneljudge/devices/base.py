@@ -116,6 +116,10 @@ class Device(ABC):
     def worker_spread_ns(self, call_ns: float) -> float:
         return math.hypot(self.worker_offset_ns, self.worker_offset_share * call_ns)
 
+    def standard_launch_ns(self) -> float:
+        """What a queued launch costs on this device, whichever process measures it."""
+        return 0.0
+
     def can_expect(self, outputs: Outputs) -> bool:
         return True
 

@@ -11,7 +11,7 @@ import time
 import torch
 from cuda.bindings import driver as cu
 
-from kerneljudge.devices import driver
+from kerneljudge.devices import cuda_launches, driver
 from kerneljudge.devices.base import Device, Placement, Window
 from kerneljudge.devices.cuda_capture import WITNESSES, Capture, WorkerMemory
 from kerneljudge.devices.cuda_copier import (
@@ -143,6 +143,9 @@ class CudaDevice(Device):
     @property
     def arena_bytes(self) -> int:
         return self._arena.size
+
+    def standard_launch_ns(self) -> float:
+        return cuda_launches.least_cost_ns(self.device)
 
     def can_expect(self, outputs: Outputs) -> bool:
         """The GPU can't stop the host from writing."""

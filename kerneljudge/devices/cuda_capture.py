@@ -1,5 +1,6 @@
 """Turns the worker's word on where its outputs are into copies that stay within bounds."""
 
+import os
 import re
 
 import numpy
@@ -92,9 +93,9 @@ class Capture:
         """First the words in the worker's memory, then the same words in the copy."""
         table = numpy.zeros((2, WITNESSES, 3), dtype=numpy.int64)
         if len(rows):
-            entropy = numpy.random.default_rng()
-            chosen = rows[entropy.integers(len(rows), size=WITNESSES)]
-            skipped = entropy.integers(chosen[:, 2]) // VECTOR_BYTES * VECTOR_BYTES
+            entropy = numpy.frombuffer(os.urandom(8 * WITNESSES), numpy.uint32).astype(numpy.int64)
+            chosen = rows[entropy[:WITNESSES] % len(rows)]
+            skipped = entropy[WITNESSES:] % chosen[:, 2] // VECTOR_BYTES * VECTOR_BYTES
             slots = numpy.arange(2 * WITNESSES).reshape(2, WITNESSES)
             table[:, :, 0] = chosen[:, :2].T + skipped
             table[:, :, 1] = self._words.data_ptr() + slots * VECTOR_BYTES

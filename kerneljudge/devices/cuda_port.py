@@ -5,7 +5,7 @@ from typing import cast
 import torch
 from cuda.bindings import driver as cu
 
-from kerneljudge.devices import driver
+from kerneljudge.devices import cuda_launches, driver
 from kerneljudge.devices.driver import call
 from kerneljudge.devices.host_memory import aligned
 from kerneljudge.devices.port import Place, Port, bytes_spanned
@@ -74,6 +74,9 @@ class CudaPort(Port):
 
     def between_marks(self) -> float:
         return self._events[0].elapsed_time(self._events[1]) * 1e6
+
+    def launch_ns(self) -> float:
+        return cuda_launches.current_cost_ns()
 
     def queue_gate(self, tick: int) -> None:
         driver.wait_for(self._stream, self._flags + GO_FLAG, tick)

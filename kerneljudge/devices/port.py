@@ -66,6 +66,10 @@ class Port:
 
     # Only a device with a queue has anything to do in the rest.
 
+    def launch_ns(self) -> float:
+        """What a queued launch costs this process."""
+        return 0.0
+
     def queue_gate(self, tick: int) -> None:
         """Holds all later work until the judge writes `go`."""
 

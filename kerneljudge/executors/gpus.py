@@ -99,7 +99,10 @@ def lock_until_exit(uuid: str | None, on_wait: Callable[[str], None]) -> None:
 
 
 def _open_lock(uuid: str | None) -> int:
-    path = Path(tempfile.gettempdir(), f"kerneljudge-{(uuid or 'cpu').replace('/', '-')}.lock")
+    # Not TMPDIR, which batch systems set for each job.
+    shared = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
+    folder = os.environ.get("KERNELJUDGE_LOCKS", "").strip() or shared
+    path = Path(folder, f"kerneljudge-{(uuid or 'cpu').replace('/', '-')}.lock")
     try:
         # Created apart from opening it: in /tmp, O_CREAT fails on another user's file.
         with contextlib.suppress(FileExistsError):

@@ -39,6 +39,7 @@ class HandOver:
     shortest_window_ns: float
     launch_gap_ns: float  # how much longer a tiny call takes behind another than alone
     solo_gap_ns: float  # how much longer than that edge a trusted call takes alone
+    launch_offset_ns: float = 0.0  # how much more a launch costs this worker than is standard
 
     @property
     def uncertainty_ns(self) -> float:
@@ -96,7 +97,9 @@ def _calibrate_gpu(session: Session) -> HandOver:
         for calls in (1, _LAUNCHES)
     )
     gap = max(0.0, in_a_row - alone)
-    return HandOver(empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, gap, 0.0)
+    offset = session.launch_ns() - session.device.standard_launch_ns()
+    shortest = _CREDIBLE_SHARE * empty
+    return HandOver(empty, light, heavy, 2 * cache, spread, shortest, gap, 0.0, offset)
 
 
 def _shared_gpu(hand_over_ns: float, spread_ns: float) -> MachineFault:

@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import platform
 import sys
-import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import kerneljudge
-from kerneljudge.faults import Fault, Owner
+from kerneljudge.devices.startup import import_torch
+from kerneljudge.faults import Fault, Owner, internal_fault
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.job import SUBMISSION, TOOLS, Job
 from kerneljudge.judge.ledger import Ledger
@@ -56,8 +56,7 @@ class Evaluation:
         except KeyboardInterrupt:
             progress.fatal = INTERRUPTED
         except Exception:
-            message = f"kerneljudge itself failed:\n{traceback.format_exc()}"
-            progress.fatal = Failure(Owner.MACHINE, "internal-error", message)
+            progress.fatal = Failure.of(internal_fault())
         return self._result(ledger, progress)
 
     def cancel(self) -> None:
@@ -73,6 +72,7 @@ class Evaluation:
     ) -> None:
         job = self._job
         with ledger.charge("startup"):
+            import_torch(may_use_gpu=lambda: not job.under_ncu)
             from kerneljudge.judge.seat import Seat
             from kerneljudge.judge.stages import Stages
             from kerneljudge.problem.reference import load_problem
@@ -91,7 +91,7 @@ class Evaluation:
         job, seat = self._job, self._seat
         protections = seat.protections if seat else []
         missing = missing_promises(protections) if protections else []
-        warnings = []
+        warnings = list(progress.warnings)
         if missing:
             warnings.append(Notice("weak-sandbox", describe_gaps(missing, job.under_ncu)))
         if job.replay:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from kerneljudge.judge.record import CaseResult, Check, Contender, Failure, Roofline
+from kerneljudge.judge.record import CaseResult, Check, Contender, Failure, Notice, Roofline
 from kerneljudge.problem.cases import Case
 
 Listener = Callable[[str, int, Case], None]  # stage, index and case, as each begins
@@ -13,6 +13,7 @@ class Progress:
         self.fatal: Failure | None = None
         self.contenders: list[Contender] = []
         self.checks: list[Check] = []
+        self.warnings: list[Notice] = []
         self.roofline: Roofline | None = None
         self._listener = listener
         self._results: dict[tuple[str, int], CaseResult] = {}

@@ -13,7 +13,7 @@ from kerneljudge.devices.base import Device, Window
 from kerneljudge.devices.selection import open_device
 from kerneljudge.wire.channel import Reply
 from kerneljudge.wire.inputs import Packed
-from kerneljudge.wire.messages import Attach, Play, Style, Trim
+from kerneljudge.wire.messages import Attach, Gauge, Play, Style, Trim
 from kerneljudge.wire.outputs import Outputs, parse_outputs
 from kerneljudge.worker.pool import Worker
 
@@ -50,6 +50,10 @@ class Session:
         self.worker.expect("attached", self.worker.deadline())
         host_memory.seal(self.device.host_descriptor)
         self.trim()
+
+    def launch_ns(self) -> float:
+        self.worker.send(Gauge())
+        return float(self.worker.expect("gauged", self.worker.deadline()).fields["launch_ns"])
 
     def trim(self) -> None:
         self._previous = None

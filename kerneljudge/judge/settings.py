@@ -19,6 +19,10 @@ def _default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kerneljudge")
 
 
+def cache_folder(environment: Mapping[str, str] = os.environ) -> Path:
+    return Path(environment.get("KERNELJUDGE_CACHE", "").strip() or _default_cache()).absolute()
+
+
 @dataclass(frozen=True)
 class Settings:
     timeout_s: float = 150.0
@@ -60,6 +64,6 @@ class Settings:
             budget_s=seconds("BUDGET", default.budget_s),
             memory_bytes=memory,
             require_sandbox=given("SANDBOX").lower() == "require",
-            cache=Path(given("CACHE") or default.cache).absolute(),
+            cache=cache_folder(environment),
             readable=tuple(Path(path) for path in given("READ").split(os.pathsep) if path),
         )

@@ -1,5 +1,6 @@
 """Runs a job's cases in order, and turns each outcome into a result."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -20,6 +21,10 @@ from kerneljudge.problem.seeds import FreshSeeds, fresh_draw, public_draw, redac
 
 CASE_ERRORS = (Fault, ProblemRaised, RuntimeError, OSError)
 MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and compiling
+_FILES_HINT = (
+    "A submission gets only the problem's source files, from its top level and its Python "
+    "packages; data files stay private. KERNELJUDGE_READ shows it other paths."
+)
 
 
 def as_fault(error: Exception) -> Fault:
@@ -74,6 +79,7 @@ class Stages:
         passed = True
         self._seat.limit_stage(timeout_s)
         problem_before_s = self._ledger.problem_s
+        began = time.monotonic() - self._ledger.seconds["startup"]  # a runner starts each anew
         for index, case in cases.items():
             self._progress.begin(stage, index, case)
             trial = Trial(self._problem, case, self._seat, self._ledger)
@@ -84,7 +90,8 @@ class Stages:
                 result = action(trial, seeds, result)
             except CASE_ERRORS as error:
                 fault = as_fault(error)
-            if fault and fault.reason == "timeout" and self._seat.stage_is_over():
+            may_be_late = fault and (fault.reason == "timeout" or isinstance(fault, ImportFault))
+            if may_be_late and self._seat.stage_is_over():
                 fault = self._slow_problem(problem_before_s, timeout_s or 0) or fault
             self._cases_left -= 1
             result = self._finish(result, trial, fault)
@@ -100,6 +107,12 @@ class Stages:
             recovered = self._job.forgiving and self._seat.has_recovered
             if not (recovered or isinstance(fault, WrongAnswer)):
                 self._seat.replace(self._cases_left)
+        if cases and passed and timeout_s and (seconds := time.monotonic() - began) > timeout_s:
+            message = (
+                f"the {stage}s took {seconds:.1f} s with start-up, and popcorn's runner would "
+                f"have stopped them after the {timeout_s:g} s that task.yml allows"
+            )
+            self._progress.warnings.append(Notice("over-time", message))
         return passed
 
     def _slow_problem(self, before_s: float, timeout_s: float) -> Fault | None:
@@ -147,6 +160,8 @@ class Stages:
 
         if fault is None:
             return replace(result, message=clean(result.message))
-        failure = Failure(fault.owner, fault.reason, clean(fault.message), clean(fault.detail))
+        lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
+        detail = fault.detail or (_FILES_HINT if lacks_file else "")
+        failure = Failure(fault.owner, fault.reason, clean(fault.message), clean(detail))
         seed = trial.failed_draw.argument if trial.failed_draw else None
         return replace(result, status="fail", failure=failure, failed_seed=seed)

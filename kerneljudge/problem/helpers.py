@@ -43,7 +43,9 @@ def _fit_seed(seed: int, bits: int) -> int:
 
 def get_device(use_cuda: bool = True) -> torch.device:
     """The GPU if it is wanted and present, else the CPU."""
-    return torch.device("cuda" if use_cuda and torch.cuda.is_available() else "cpu")
+    # is_available asks the driver each time, and this may run per input.
+    has_gpu = use_cuda and (torch.cuda.is_initialized() or torch.cuda.is_available())
+    return torch.device("cuda" if has_gpu else "cpu")
 
 
 class DeterministicContext:

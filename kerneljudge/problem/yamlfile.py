@@ -20,6 +20,8 @@ MAX_EXPANDED_CHARS = 1 << 20
 
 _TAG = "tag:yaml.org,2002:"
 _SPACES = str.maketrans("\xa0\u2007\u202f", "   ", "\ufeff\u200b\u2060")
+_LONE_SEMICOLON = re.compile(r"; *[#}\n\0]")
+_LOOK_AHEAD = 200
 _T = TypeVar("_T")
 
 
@@ -168,6 +170,15 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(
                 problem="an escape or a number is out of range", problem_mark=self.get_mark()
             ) from None
+
+    def fetch_plain(self) -> None:
+        """Drops a semicolon at the end of a value, a habit from cases files."""
+        if _LONE_SEMICOLON.match(self.prefix(_LOOK_AHEAD)):
+            self.forward()
+            return
+        super().fetch_plain()
+        if isinstance(token := self.tokens[-1], yaml.ScalarToken):
+            token.value = token.value.removesuffix(";").rstrip()
 
     def _check_depth(self, depth: int, at: yaml.Event) -> None:
         if depth > MAX_YAML_NESTING:

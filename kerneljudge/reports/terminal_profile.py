@@ -12,7 +12,7 @@ _NAME_CHARACTERS = 70
 
 def show_profile(console: Console, case: CaseResult, profile: Profile) -> None:
     total = sum(kernel.total_ns for kernel in profile.kernels)
-    launches = sum(kernel.launches for kernel in profile.kernels)
+    launches = profile.launches or sum(kernel.launches for kernel in profile.kernels)
     say(console, f"\nbenchmark {case.index}: {case.spec}", "bold")
     say(console, f"kernels launched: {launches}, taking {duration(total)}")
     rows = [

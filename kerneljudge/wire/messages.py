@@ -5,6 +5,7 @@ The worker answers in JSON objects, each with a `kind`:
     Wake    -> (nothing)
     Furnish -> (nothing)
     Attach  -> attached
+    Gauge   -> gauged
     Preload -> preloaded
     Load    -> loaded
     Trim    -> trimmed
@@ -76,6 +77,11 @@ class Attach:
     """Map the shared host memory, whose descriptor comes with this message."""
 
     device: str
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """Time a launch on the stream that the calls will use, while the answer can be believed."""
 
 
 @dataclass(frozen=True)

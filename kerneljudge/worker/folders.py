@@ -53,13 +53,13 @@ def open_cache(root: Path, name: str) -> str:
             f"can't make the build cache {cache}: {error.strerror}. "
             "Set KERNELJUDGE_CACHE to a folder that you may write to."
         ) from None
-    _remove_unused(entry.parent)
+    remove_unused(entry.parent)
     return str(cache)
 
 
 @functools.cache  # a sweep opens a cache for each order, and may have thousands
-def _remove_unused(builds: Path) -> None:
-    for entry in builds.iterdir():
+def remove_unused(folder: Path) -> None:
+    for entry in folder.iterdir():
         with contextlib.suppress(OSError):
             if time.time() - entry.lstat().st_mtime > _CACHE_DAYS * 86400:
                 remove_tree(str(entry))

@@ -12,7 +12,7 @@ import tempfile
 import traceback
 from collections.abc import Mapping
 
-from kerneljudge.worker import linux
+from kerneljudge.worker import boot, linux
 
 _MAX_DESCRIPTORS = 16
 # None of these may start CUDA, which does not survive a fork.
@@ -35,8 +35,7 @@ def _preload() -> None:
     for name in _PRELOADED:
         with contextlib.suppress(Exception):  # a child that needs it will say what is wrong
             importlib.import_module(name)
-    with contextlib.suppress(Exception):
-        importlib.import_module("triton.runtime.cache").triton_key()  # hashes all of Triton
+    boot.hash_triton()
     gc.freeze()  # or each child's first collection would copy every page
 
 

@@ -101,16 +101,21 @@ def fork(
 
 def _start_server() -> socket.socket:
     link, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    search = os.pathsep.join([*import_path([]), str(PACKAGE.parent)])
     with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-u", "-B", "-P", "-m", "kerneljudge.worker.fork_server"],
-            cwd="/",
-            env={**base_environment(), "PYTHONPATH": search},
-            stdin=theirs.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # Ctrl-C is for its owner
-        )
-    threading.Thread(target=process.wait, daemon=True).start()
+        start_trusted(["-u", "-B", "-m", "kerneljudge.worker.fork_server"], theirs.fileno())
     return link
+
+
+def start_trusted(arguments: Sequence[str], stdin: int = subprocess.DEVNULL) -> None:
+    """Runs Python in the background, with a worker's environment and none of our secrets."""
+    search = os.pathsep.join([*import_path([]), str(PACKAGE.parent)])
+    process = subprocess.Popen(
+        [sys.executable, "-P", *arguments],
+        cwd="/",
+        env={**base_environment(), "PYTHONPATH": search},
+        stdin=stdin,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for its owner
+    )
+    threading.Thread(target=process.wait, daemon=True).start()

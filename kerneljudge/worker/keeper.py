@@ -13,7 +13,6 @@ import contextlib
 import fcntl
 import json
 import os
-import runpy
 import select
 import signal
 import socket
@@ -22,7 +21,7 @@ import tempfile
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-from kerneljudge.worker import linux, namespaces, processes, sandbox
+from kerneljudge.worker import boot, linux, namespaces, processes, sandbox
 from kerneljudge.worker.folders import remove_tree
 from kerneljudge.worker.fork_server import replace_environment
 from kerneljudge.worker.policy import MAX_PROCESSES, Policy
@@ -30,7 +29,6 @@ from kerneljudge.worker.policy import MAX_PROCESSES, Policy
 CHANNEL_DESCRIPTOR = 100
 _PRIVATE_HOME = "/sandbox"
 _WATCH_INTERVAL_S = 0.1
-_LOOP = "kerneljudge.worker.loop"
 
 
 def keep_forked(policy: Policy, control: int, channel: int, stdout: int, stderr: int) -> None:
@@ -146,8 +144,8 @@ class _Keeper:
             self._control.close()
             _continue_as_worker(environment)
         else:
-            python = [sys.executable, "-u", "-B", "-P", "-m", _LOOP, str(CHANNEL_DESCRIPTOR)]
-            command = [*self._policy.launcher, *python]
+            python = [sys.executable, "-u", "-B", "-P", "-m", boot.__name__]
+            command = [*self._policy.launcher, *python, str(CHANNEL_DESCRIPTOR)]
             os.execve(command[0], command, environment)
 
     def _report(self, **fields: object) -> None:
@@ -171,8 +169,8 @@ def _continue_as_worker(environment: dict[str, str]) -> None:
     replace_environment(environment)
     sys.path[:] = environment["PYTHONPATH"].split(os.pathsep)
     sys.path_importer_cache.clear()
-    sys.argv[:] = [_LOOP, str(CHANNEL_DESCRIPTOR)]
-    runpy.run_module(_LOOP, run_name="__main__", alter_sys=True)
+    sys.argv[:] = [boot.__name__, str(CHANNEL_DESCRIPTOR)]
+    boot.run_loop()
 
 
 def _fork(body: Callable[[], None], on_error: Callable[[Exception], None] | None = None) -> int:

@@ -18,7 +18,7 @@ import torch
 from kerneljudge.devices.port import Port
 from kerneljudge.wire import inputs
 from kerneljudge.wire.channel import ChannelClosed, WorkerEnd
-from kerneljudge.wire.messages import Attach, Furnish, Layout, Load, Play, Preload, Trim, Wake
+from kerneljudge.wire.messages import Attach, Furnish, Gauge, Load, Play, Preload, Trim, Wake
 from kerneljudge.wire.outputs import UnsupportedOutput
 from kerneljudge.worker.folders import write_files
 from kerneljudge.worker.profiling import profiled
@@ -54,6 +54,8 @@ class Loop:
                 case Attach(device):
                     self.port = open_port(torch.device(device), fds[0])
                     self.channel.send("attached")
+                case Gauge():
+                    self.channel.send("gauged", launch_ns=self.port.launch_ns())
                 case Preload(modules):
                     sys.path.insert(0, self.folder)
                     for name in modules:
@@ -102,7 +104,10 @@ class Loop:
         port, style = self.port, request.style
         self.results = None  # frees the last outputs, so that the next take the same addresses
         port.prepare(request, fds)
-        batch = [self.unpack(layout) for layout in request.layouts]
+        batch = [
+            inputs.unpack(skeleton, [port.storage(slot) for slot in slots])
+            for skeleton, slots in request.layouts
+        ]
         results = self.results = Results(port, style.copy_outputs)
         findings: dict[str, Any] = {}
         kernel = probe if style.probe else self.kernel
@@ -138,9 +143,6 @@ class Loop:
             findings["inside_ns"] = port.between_marks()
         self.channel.send("finished", **findings)
 
-    def unpack(self, layout: Layout) -> Any:
-        return inputs.unpack(layout.skeleton, [self.port.storage(slot) for slot in layout.slots])
-
     def make_calls(self, kernel: Callable[[Any], Any], batch: list[Any], results: Results) -> None:
         for data in batch:
             output = kernel(data)
@@ -170,11 +172,7 @@ def probe(data: torch.Tensor) -> torch.Tensor:
 
 
 def with_own_memory(kernel: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def call(data: Any) -> Any:
-        packed = inputs.pack(data)
-        return kernel(inputs.unpack(packed.skeleton, [each.clone() for each in packed.storages]))
-
-    return call
+    return lambda data: kernel(inputs.deep_copy(data))
 
 
 def open_port(device: torch.device, host_descriptor: int) -> Port:

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from kerneljudge import params
 from kerneljudge.worker.folders import open_cache, write_files
-from kerneljudge.worker.view import PLAIN_DEVICES, View, build_view, import_path, installation
+from kerneljudge.worker.view import (
+    PLAIN_DEVICES,
+    View,
+    build_view,
+    import_path,
+    installation,
+    shared_bytecode,
+)
 
 MAX_PROCESSES = 128
 _CLOSED_DESCRIPTOR = "1000000"
@@ -120,6 +127,8 @@ def base_environment(under_ncu: bool = False) -> dict[str, str]:
         for name, value in os.environ.items()
         if name in _INHERITED or (under_ncu and name.startswith(_NCU_PREFIXES))
     }
+    if bytecode := shared_bytecode():
+        environment["PYTHONPYCACHEPREFIX"] = bytecode
     search = [os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
     return {
         **environment,

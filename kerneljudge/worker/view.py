@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
+BYTECODE_MARK = "libraries-only"
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys", "/nix/store"),
@@ -48,10 +49,16 @@ def import_path(private: Iterable[Path]) -> list[str]:
     return [entry for entry in entries if Path(entry).resolve() not in skipped]
 
 
+def shared_bytecode() -> str | None:
+    """Ours, if it is in use; see `bytecode`. A user's own folder could hold private code."""
+    folder = sys.pycache_prefix
+    return folder if folder and os.path.exists(os.path.join(folder, BYTECODE_MARK)) else None
+
+
 def build_view(extra: Iterable[str], private: Iterable[Path]) -> View:
     """All that Python and the compilers need, and `extra`, less everything under `private`."""
     wanted = [path for pattern in _SYSTEM for path in glob.glob(pattern)]
-    wanted += [sys.executable, sys.prefix, sys.base_prefix, *extra]
+    wanted += [sys.executable, sys.prefix, sys.base_prefix, shared_bytecode() or "", *extra]
     for name in _PATH_VARIABLES:
         wanted += os.environ.get(name, "").split(os.pathsep)
     for tool in filter(None, map(shutil.which, _TOOLS)):

@@ -1,0 +1,35 @@
+"""Tells, before a run of minutes, whether a file that it is to write would cost the user one."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from kerneljudge.faults import Fault
+from kerneljudge.problem.taskfile import load_task
+
+IN_USE = "that is a source file, or one that this run uses"
+UNWRITABLE = "not a file that can be written"
+
+
+def is_writable(path: Path) -> bool:
+    target = path if os.path.exists(path) else f"{path.parent}/."
+    return not os.path.isdir(path) and os.access(target, os.W_OK)
+
+
+def is_same_file(path: Path, other: Path | None) -> bool:
+    return other is not None and os.path.realpath(path) == os.path.realpath(other)
+
+
+def is_input(path: Path, problem: Path | None, named: Iterable[Path | None]) -> bool:
+    """`PROBLEM --json mine.py` is an easy slip, and must not cost the kernel."""
+    if not os.path.isfile(path):
+        return False
+    inputs = problem, *named, *_listed_files(problem)
+    return path.suffix in (".py", ".yml") or any(is_same_file(path, each) for each in inputs)
+
+
+def _listed_files(problem: Path | None) -> Iterable[Path]:
+    try:
+        return load_task(problem).files.values() if problem else ()
+    except Fault:  # the run will say why
+        return ()
