@@ -109,14 +109,15 @@ def test_inputs_keep_their_layout_aliasing_and_types(tmp_path, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_outputs_keep_their_structure_in_timed_rounds(tmp_path, device, monkeypatch):
-    # A CPU then batches however busy it is. On a GPU these calls may fill the window alone.
-    monkeypatch.setattr("kerneljudge.devices.cpu.CpuDevice.target_window_ns", 1e9)
+    # The device then batches however slow these calls are.
+    kind = {"cpu": "cpu.CpuDevice", "cuda": "cuda.CudaDevice"}[device]
+    monkeypatch.setattr(f"kerneljudge.devices.{kind}.target_window_ns", 1e9)
     submission = "from reference import ref_kernel as custom_kernel"
     cases = f"device: {device}; seed: 1"
     result = judge(tmp_path, submission, RICH_OUTPUT, cases, mode="benchmark")
     assert result.failure is None
     assert len(result.benchmarks[0].timing.samples_ns) >= 10
-    assert device == "cuda" or result.benchmarks[0].timing.calls_per_round > 1
+    assert result.benchmarks[0].timing.calls_per_round > 1
 
 
 def test_classes_in_another_module_cross_both_ways(tmp_path):

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 from types import SimpleNamespace
 
@@ -54,10 +55,10 @@ def test_scores():
 HAND_OVER = HandOver(290e3, 292e3, 298e3, 100, 300, 220e3, 1e3, 0)
 
 
-def played(elapsed, calls, stolen=0, size=100):
+def played(elapsed, calls, stolen=0, size=100, queued=True):
     window = SimpleNamespace(elapsed_ns=elapsed, stolen_ns=stolen)
     return SimpleNamespace(
-        window=window, calls=calls, input_bytes=size, outputs=SimpleNamespace(size=0)
+        window=window, calls=calls, queued=queued, input_bytes=size, outputs=SimpleNamespace(size=0)
     )
 
 
@@ -66,6 +67,13 @@ def test_samples_charge_stolen_time_and_the_edge_of_a_short_batch():
     assert HAND_OVER.sample_ns(played(1292e3, 10, size=0), 10) == 100e3
     assert HAND_OVER.sample_ns(played(1298e3, 10, stolen=500e3), 10) == 150e3
     assert HAND_OVER.sample_ns(played(398e3, 1), 10) == pytest.approx(108.1e3)
+
+
+def test_the_launch_offset_is_taken_off_each_queued_call_of_a_batch():
+    costly = dataclasses.replace(HAND_OVER, launch_offset_ns=150)
+    assert costly.sample_ns(played(1298e3, 10), 10) == 100e3 - 150
+    for other in (played(1298e3, 10, queued=False), played(398e3, 1)):
+        assert costly.sample_ns(other, 10) == HAND_OVER.sample_ns(other, 10)
 
 
 def test_a_window_shorter_than_the_hand_over_fails():

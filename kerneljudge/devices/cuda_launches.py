@@ -1,4 +1,4 @@
-"""What a launch costs on a stream, which depends on where the driver put that stream's memory."""
+"""What a queued call costs on a stream. It depends on the stream, by up to a few hundred ns."""
 
 import functools
 import statistics
@@ -9,30 +9,37 @@ from cuda.bindings import driver as cu
 
 from kerneljudge.devices import driver
 
-_LAUNCHES = 32
-_REPEATS = 7
+_PROBE_BYTES = 1 << 21
+_CALLS = 32
+_REPEATS = 9
 _STREAMS = 32  # all of torch's pool
+_FLUKES = 2  # the first stream that is used after a context switch runs cheaper
 
 
 def costs_ns(streams: Sequence[torch.cuda.Stream]) -> list[float]:
-    """Of an empty kernel that is queued behind another, on each of these in turn."""
-    torch.cuda._sleep(1)  # loads the kernel now: a load behind a shut gate would block
+    """Of a small add and a join, queued behind another, on each of these in turn."""
+    left, right, total = torch.zeros(3, _PROBE_BYTES // 4, dtype=torch.float32, device="cuda")
+    joiner = driver.Joiner()
+    torch.add(left, right, out=total)  # loads the kernel now: behind a shut gate that would block
+    torch.cuda.synchronize()
     gate = torch.zeros(1, dtype=torch.int32, device="cpu").pin_memory()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     costs = []
     for tick, stream in enumerate(streams, 1):
+        handle = cu.CUstream(stream.cuda_stream)
         with torch.cuda.stream(stream):
             try:
-                driver.wait_for(cu.CUstream(stream.cuda_stream), gate.data_ptr(), tick)
-                torch.cuda._sleep(1)
+                driver.wait_for(handle, gate.data_ptr(), tick)
+                torch.add(left, right, out=total)
                 start.record()
-                for _ in range(_LAUNCHES):
-                    torch.cuda._sleep(1)
+                for _ in range(_CALLS):
+                    torch.add(left, right, out=total)
+                    joiner.join(handle)
                 end.record()
             finally:
                 gate[0] = tick
         end.synchronize()
-        costs.append(start.elapsed_time(end) * 1e6 / _LAUNCHES)
+        costs.append(start.elapsed_time(end) * 1e6 / _CALLS)
     return costs
 
 
@@ -42,5 +49,5 @@ def current_cost_ns() -> float:
 
 @functools.cache  # so that the workers of one comparison are held to the same
 def least_cost_ns(device: torch.device) -> float:
-    """The cheapest of many streams, which is nearly the same in every process."""
-    return min(costs_ns([torch.cuda.Stream(device) for _ in range(_STREAMS)]))
+    """That of the cheapest streams, which is nearly the same in every process."""
+    return sorted(costs_ns([torch.cuda.Stream(device) for _ in range(_STREAMS)]))[_FLUKES]

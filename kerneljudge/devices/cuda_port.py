@@ -15,7 +15,6 @@ from kerneljudge.wire.outputs import ARENA, UnsupportedOutput
 _OUTBOX_STEP = 32 << 20
 _LINGER_CYCLES = 1_000_000
 _IDENTITY = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
-_NO_TIMING = 2
 
 
 class CudaPort(Port):
@@ -24,8 +23,7 @@ class CudaPort(Port):
         torch.cuda.set_device(device)
         torch.cuda._sleep(1)  # loads the kernel now: a load behind a shut gate would block
         torch.cuda.synchronize()
-        self._context = call(cu.cuCtxGetCurrent)
-        self._joined = call(cu.cuEventCreate, _NO_TIMING)
+        self._joiner = driver.Joiner()
         self._stream = cu.CUstream(0)
         self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
         self._arena = driver.Arena(device.index)
@@ -83,8 +81,7 @@ class CudaPort(Port):
         torch.cuda._sleep(1)  # brings this context onto the GPU, even if no call launches a kernel
 
     def join_streams(self) -> None:
-        call(cu.cuCtxRecordEvent, self._context, self._joined)
-        call(cu.cuStreamWaitEvent, self._stream, self._joined, 0)
+        self._joiner.join(self._stream)
 
     def queue_done(self, tick: int) -> None:
         driver.write(self._stream, self._flags + DONE_FLAG, tick)

@@ -18,6 +18,7 @@ _SMALL_BYTES = 4096
 _STEADY_SPREAD_NS = 15e3
 _LONGEST_HAND_OVER_NS = 1.5e6  # another tenant adds a whole time slice
 _LAUNCHES = 32
+_CREDIBLE_OFFSET_NS = 500.0  # beyond it, one of the two readings was disturbed
 _CPU_COLD_START_NS = 1e6  # a lone call also wakes threads and fills caches that the probe does not
 _CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches has a half
 
@@ -54,7 +55,9 @@ class HandOver:
 
     def of(self, played: Round, full_batch: int) -> float:
         shortfall = max(0.0, 1 - played.calls / full_batch)
-        return self.for_full_batch(played) - shortfall * self.edge_ns(played)
+        launches = played.calls if played.queued and played.calls > 1 else 0
+        offset = launches * self.launch_offset_ns
+        return self.for_full_batch(played) - shortfall * self.edge_ns(played) + offset
 
     def sample_ns(self, played: Round, full_batch: int = 1) -> float:
         window = played.window
@@ -76,6 +79,7 @@ def calibrate(session: Session) -> HandOver:
 
 
 def _calibrate_gpu(session: Session) -> HandOver:
+    offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
     light = statistics.median(_Probe(session, _SMALL_BYTES, 1).overheads())
     for _ in range(_ATTEMPTS):
         readings = _Probe(session, 0, 0, "plain").overheads()
@@ -97,9 +101,14 @@ def _calibrate_gpu(session: Session) -> HandOver:
         for calls in (1, _LAUNCHES)
     )
     gap = max(0.0, in_a_row - alone)
+    return HandOver(
+        empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, gap, 0.0, offset
+    )
+
+
+def _launch_offset(session: Session) -> float:
     offset = session.launch_ns() - session.device.standard_launch_ns()
-    shortest = _CREDIBLE_SHARE * empty
-    return HandOver(empty, light, heavy, 2 * cache, spread, shortest, gap, 0.0, offset)
+    return offset if abs(offset) < _CREDIBLE_OFFSET_NS else 0.0
 
 
 def _shared_gpu(hand_over_ns: float, spread_ns: float) -> MachineFault:

@@ -30,7 +30,7 @@ def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]
     lasting_ns = math.hypot(measurement.resolution_ns, device.worker_offset_ns)
     rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s, lasting_ns)
     while True:
-        measurement.time_round()
+        measurement.time_round(overlap=True)
         if stop := rule.reason(samples, measurement.timed_s, in_budget=measurement.is_in_budget()):
             return measurement.conclude(stop)
 
@@ -81,10 +81,15 @@ class Measurement:
         audit = _AUDIT_ROUNDS + 1 if self.calls > 1 else 0
         return self.sampler.affordable_calls() >= self.calls + audit
 
-    def time_round(self) -> None:
-        """Every round counts. One that went badly is charged, so that spoiling it can't help."""
+    def time_round(self, *, overlap: bool = False) -> None:
+        """Every round counts. One that went badly is charged, so that spoiling it can't help.
+
+        With `overlap`, a gated batch is checked during the next round, or the audit's first.
+        """
         planner = self._planner
-        played = planner.play(scored=True)
+        overlap &= planner.plan.gate == "gated" and self.calls > 1
+        overlap &= not self.sampler.trial.seat.memory_is_tight
+        played = planner.play(scored=True, check_later=overlap)
         self.samples.append(planner.sample_ns(played))
         self._interrupted += played.window.stolen_ns > 0
         self._late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)

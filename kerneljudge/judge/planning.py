@@ -99,10 +99,16 @@ class Planner:
             played = self.play()
         return self.sample_ns(played)
 
-    def play(self, calls: int | None = None, *, scored: bool = False) -> Round:
+    def play(
+        self, calls: int | None = None, *, scored: bool = False, check_later: bool = False
+    ) -> Round:
         plan = self.plan
         return self._sampler.play(
-            calls or plan.calls, plan.gate, copy_outputs=plan.copy_outputs, scored=scored
+            calls or plan.calls,
+            plan.gate,
+            copy_outputs=plan.copy_outputs,
+            scored=scored,
+            check_later=check_later,
         )
 
     def _rehearse_gated(self) -> Round | None:

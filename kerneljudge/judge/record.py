@@ -231,6 +231,7 @@ class DeviceInfo:
     hand_over_ns: float | None
     hand_over_std_ns: float | None
     peak_judge_bytes: int | None
+    launch_offset_ns: float | None = None
 
 
 @dataclass(frozen=True)

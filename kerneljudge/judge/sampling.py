@@ -51,13 +51,23 @@ class Sampler:
         return self._cheapest_input_s < max(_CHEAP_INPUT_S, left_s / _INPUTS_TO_AFFORD_PROBES)
 
     def play(
-        self, calls: int, gate: Gate, *, copy_outputs: bool = False, scored: bool = False
+        self,
+        calls: int,
+        gate: Gate,
+        *,
+        copy_outputs: bool = False,
+        scored: bool = False,
+        check_later: bool = False,
     ) -> Round:
         """Only the first round keeps its outputs, for the probes."""
         before = self.trial.ledger.problem_s
         draws = [fresh_draw(self.seeds.take()) for _ in range(calls)]
         played = self.trial.play(
-            draws, gate, copy_outputs=copy_outputs, keep_outputs=len(self.seeds.used) == 1
+            draws,
+            gate,
+            copy_outputs=copy_outputs,
+            keep_outputs=len(self.seeds.used) == 1,
+            check_later=check_later,
         )
         window_s = played.window.elapsed_ns / 1e9
         if scored:
@@ -65,8 +75,9 @@ class Sampler:
         else:
             self._unscored_calls += calls
         self._fastest_call_s = min(self._fastest_call_s, window_s / calls)
-        own_s = (self.trial.ledger.problem_s - before) / calls
-        self._cheapest_input_s = min(self._cheapest_input_s, own_s)
+        if not check_later:
+            own_s = (self.trial.ledger.problem_s - before) / calls
+            self._cheapest_input_s = min(self._cheapest_input_s, own_s)
         self._stalled_s += max(0.0, played.waited_s - window_s - _FREE_WAIT_S)
         if self._stalled_s > self._stall_limit_s:
             raise SubmissionFault(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from kerneljudge.devices import host_memory
-from kerneljudge.devices.base import Device, Window
+from kerneljudge.devices.base import Device, Placement, Window
 from kerneljudge.devices.selection import open_device
 from kerneljudge.wire.channel import Reply
 from kerneljudge.wire.inputs import Packed
@@ -63,8 +63,11 @@ class Session:
         self._output_limit = self.device.free_bytes() // 3
 
     def play(self, packed: list[Packed], style: Style) -> Round:
-        """After a fault the worker's state is unknown, and the session must be closed."""
-        device, calls = self.device, len(packed)
+        return self.complete(self.announce(packed, style), style)
+
+    def announce(self, packed: list[Packed], style: Style) -> Placement:
+        """The worker can then prepare its calls, while the judge does other work."""
+        device = self.device
         self._tick += 1
         self._waited = 0.0
         if style.frugal:
@@ -78,6 +81,11 @@ class Session:
         finally:
             for descriptor in placement.descriptors:
                 os.close(descriptor)
+        return placement
+
+    def complete(self, placement: Placement, style: Style) -> Round:
+        """After a fault the worker's state is unknown, and the session must be closed."""
+        device, packed, calls = self.device, placement.packed, len(placement.packed)
         deadline = self.worker.deadline()
         self._expect("ready", deadline)
 

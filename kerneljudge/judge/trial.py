@@ -1,6 +1,9 @@
 """One case: makes its inputs, plays rounds on them and checks every output."""
 
+import contextlib
+import functools
 import random
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -19,6 +22,7 @@ from kerneljudge.wire.messages import Gate, Profiler, Style
 
 # A call's seeds, and a box that holds the only reference to its input.
 _Call = tuple[Draw, list[Any]]
+_MAX_UNCHECKED_BYTES = 3 << 29
 
 
 class WrongAnswer(SubmissionFault):
@@ -32,6 +36,7 @@ class Trial:
         self.failed_draw: Draw | None = None
         self.input_dtypes: frozenset[torch.dtype] = frozenset()
         self.session: Session
+        self._unchecked: list[tuple[Draw, list[Any], Any]] = []
         self._device: torch.device | None = None
 
     def generate(self, draw: Draw) -> tuple[Any, Packed]:
@@ -63,8 +68,13 @@ class Trial:
         profiler: Profiler | None = None,
         apart: bool = False,
         forgiving: bool = False,
+        check_later: bool = False,
     ) -> Round:
-        """Returns only if every output is right."""
+        """Returns only if every output is right.
+
+        With `check_later`, the caller must play again: that round checks these outputs while the
+        worker queues its calls.
+        """
         if self.seat.memory_is_tight:
             self.seat.trim()
         with self.ledger.charge("generate"):
@@ -85,23 +95,46 @@ class Trial:
             apart=apart,
             forgiving=forgiving,
         )
-        self.failed_draw = draws[0] if len(draws) == 1 else None
-        with self.ledger.charge("compile" if first else "kernel"):
-            try:
-                played = self.session.play(packed, style)
-            except (torch.OutOfMemoryError, MemoryError) as error:
-                raise memory.blame(self.seat, str(error)) from None
-        del packed
+        account = "compile" if first else "kernel"
+        with self._playing(account):
+            placement = self.session.announce(packed, style)
+
+        @functools.cache
+        def complete() -> Round:
+            self.failed_draw = draws[0] if len(draws) == 1 else None
+            with self._playing(account):
+                return self.session.complete(placement, style)
+
+        self._check_all(before_blame=complete)
+        played = complete()
+        packed.clear()
         if self.seat.memory_is_tight:
             self.seat.trim()
         with self.ledger.charge("check"):
             outputs = played.values(self.problem.record_classes)
+            self._unchecked = [(*call, out) for call, out in zip(calls, outputs, strict=True)]
+            del outputs
             if not keep_outputs:
                 played.window.tensors.clear()
-            while calls:  # each input and output is freed as soon as it can be
-                self._check(*calls.pop(), outputs.pop())
-        self.failed_draw = None
+        if not check_later or played.input_bytes + played.outputs.size > _MAX_UNCHECKED_BYTES:
+            self._check_all()
         return played
+
+    @contextlib.contextmanager
+    def _playing(self, account: str) -> Iterator[None]:
+        with self.ledger.charge(account):
+            try:
+                yield
+            except (torch.OutOfMemoryError, MemoryError) as error:
+                raise memory.blame(self.seat, str(error)) from None
+
+    def _check_all(self, before_blame: Callable[[], object] = lambda: None) -> None:
+        """`before_blame` ends the round in progress, so that the worker can be used again."""
+        unchecked, self._unchecked = self._unchecked, []
+        with self.ledger.charge("check"):
+            while unchecked:  # each input and output is freed as soon as it can be
+                self._check(*unchecked.pop(), before_blame)
+        self.failed_draw = None
 
     def _generate_shuffled(self, draws: list[Draw]) -> tuple[list[_Call], list[Packed]]:
         made = [(draw, *self.generate(draw)) for draw in draws]
@@ -112,17 +145,23 @@ class Trial:
             raise raised.as_fault("generate_input") from None
         return [(draw, [data]) for draw, data, _ in made], [packed for _, _, packed in made]
 
-    def _check(self, draw: Draw, held: list[Any], output: Any) -> None:
+    def _check(
+        self, draw: Draw, held: list[Any], output: Any, before_blame: Callable[[], object]
+    ) -> None:
         self.failed_draw = draw
         try:
             good, message = self.problem.check(held.pop(), output)
         except ProblemRaised as raised:
             if not raised.out_of_memory:
                 raise blame.for_exception(self.problem, self.case, draw, raised) from None
+            before_blame()
             if not memory.make_room(self.seat):
                 raise memory.blame(self.seat, raised.text) from None
-            return self._check(draw, [self.generate(draw)[0]], output)  # it may be half written
+            # The input may be half written.
+            return self._check(draw, [self.generate(draw)[0]], output, before_blame)
         if not good:
+            before_blame()
+            self.failed_draw = draw
             detail = blame.examine_mismatch(self.problem, self.case, draw, output, message)
             raise WrongAnswer("wrong-answer", message or "the checker rejected the output", detail)
         self.message, self.problem.has_accepted = message, True

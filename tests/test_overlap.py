@@ -1,0 +1,45 @@
+"""A round that is checked during the next one is checked all the same."""
+
+import pytest
+
+from kerneljudge.judge.record import CaseResult
+from kerneljudge.judge.trial import Trial, WrongAnswer
+from kerneljudge.problem.seeds import fresh_draw
+from support import DOUBLING, evaluation_of, judge, make_job, write_problem
+
+ON_GPU = DOUBLING + "generate_input = lambda size, seed: torch.randn(size, device='cuda')\n"
+
+
+def wrong_at(call):
+    return f"""
+import itertools
+calls = itertools.count()
+def custom_kernel(data):
+    return data * (3 if next(calls) == {call} else 2)
+"""
+
+
+def test_the_next_round_finds_the_wrong_answer_and_leaves_the_worker_usable(tmp_path):
+    def program(job, problem, seat, ledger, progress):
+        trial = Trial(problem, job.tests[0], seat, ledger)
+        trial.play([fresh_draw(5)], check_later=True)
+        with pytest.raises(WrongAnswer):
+            trial.play([fresh_draw(6)])
+        blamed.append(trial.failed_draw.argument)
+        trial.play([fresh_draw(7)])
+        progress.record("test", CaseResult(0, trial.case.spec, "pass"))
+
+    blamed = []
+    result = evaluation_of(make_job(write_problem(tmp_path, wrong_at(0)))).run(program=program)
+    assert (result.failure, blamed) == (None, [5])
+
+
+@pytest.mark.gpu
+def test_the_last_timed_round_is_checked(tmp_path):
+    options = {"reference": ON_GPU, "mode": "benchmark", "max_rounds": 3}
+    honest = judge(tmp_path / "honest", wrong_at(-1), **options).benchmarks[0]
+    assert honest.timing.method == "gated"
+    probe, audit = 1, 1 + len(honest.timing.solo_samples_ns)
+    within_last_round = len(honest.seeds) - probe - audit - honest.timing.calls_per_round // 2
+    failure = judge(tmp_path / "wrong", wrong_at(within_last_round), **options).failure
+    assert failure.reason == "wrong-answer"
