@@ -1,8 +1,11 @@
 """What a queued call costs on a stream. It depends on the stream, by up to a few hundred ns."""
 
+import contextlib
 import functools
 import statistics
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from cuda.bindings import driver as cu
@@ -11,6 +14,7 @@ from kerneljudge.devices import driver
 
 _PROBE_BYTES = 1 << 21
 _CALLS = 32
+_LONGEST_HOLD_S = 0.1
 _REPEATS = 9
 _STREAMS = 32  # all of torch's pool
 _FLUKES = 2  # the first stream that is used after a context switch runs cheaper
@@ -27,20 +31,30 @@ def costs_ns(streams: Sequence[torch.cuda.Stream]) -> list[float]:
     costs = []
     for tick, stream in enumerate(streams, 1):
         handle = cu.CUstream(stream.cuda_stream)
-        with torch.cuda.stream(stream):
-            try:
-                driver.wait_for(handle, gate.data_ptr(), tick)
+        with torch.cuda.stream(stream), _held(handle, gate, tick):
+            torch.add(left, right, out=total)
+            start.record()
+            for _ in range(_CALLS):
                 torch.add(left, right, out=total)
-                start.record()
-                for _ in range(_CALLS):
-                    torch.add(left, right, out=total)
-                    joiner.join(handle)
-                end.record()
-            finally:
-                gate[0] = tick
+                joiner.join(handle)
+            end.record()
         end.synchronize()
         costs.append(start.elapsed_time(end) * 1e6 / _CALLS)
     return costs
+
+
+@contextlib.contextmanager
+def _held(stream: Any, gate: torch.Tensor, tick: int) -> Iterator[None]:
+    """If a launch should block, the stream is let go all the same."""
+    rescue = threading.Timer(_LONGEST_HOLD_S, gate.fill_, [tick])
+    rescue.start()
+    try:
+        driver.wait_for(stream, gate.data_ptr(), tick)
+        yield
+    finally:
+        rescue.cancel()
+        rescue.join()
+        gate.fill_(tick)
 
 
 def current_cost_ns() -> float:

@@ -40,7 +40,7 @@ class HandOver:
     shortest_window_ns: float
     launch_gap_ns: float  # how much longer a tiny call takes behind another than alone
     solo_gap_ns: float  # how much longer than that edge a trusted call takes alone
-    launch_offset_ns: float = 0.0  # how much more a launch costs this worker than is standard
+    launch_offset_ns: float | None = None  # how much more a call costs this worker than is standard
 
     @property
     def uncertainty_ns(self) -> float:
@@ -56,7 +56,7 @@ class HandOver:
     def of(self, played: Round, full_batch: int) -> float:
         shortfall = max(0.0, 1 - played.calls / full_batch)
         launches = played.calls if played.queued and played.calls > 1 else 0
-        offset = launches * self.launch_offset_ns
+        offset = launches * (self.launch_offset_ns or 0.0)
         return self.for_full_batch(played) - shortfall * self.edge_ns(played) + offset
 
     def sample_ns(self, played: Round, full_batch: int = 1) -> float:
@@ -106,9 +106,12 @@ def _calibrate_gpu(session: Session) -> HandOver:
     )
 
 
-def _launch_offset(session: Session) -> float:
-    offset = session.launch_ns() - session.device.standard_launch_ns()
-    return offset if abs(offset) < _CREDIBLE_OFFSET_NS else 0.0
+def _launch_offset(session: Session) -> float | None:
+    for _ in range(_ATTEMPTS):
+        offset = session.launch_ns() - session.device.standard_launch_ns()
+        if abs(offset) < _CREDIBLE_OFFSET_NS:
+            return offset
+    return None
 
 
 def _shared_gpu(hand_over_ns: float, spread_ns: float) -> MachineFault:

@@ -19,6 +19,9 @@ _NOISY_ERROR = 0.02
 _FLOOR_MARGIN = 0.5  # an input may hold an output buffer, or parts that need not be read
 _CLOCK_DRIFT = 0.02
 _NOT_PROBED = Notice("not-probed", "there was no time or memory to test this case's checker")
+_UNGAUGED = Notice(
+    "no-launch-offset", "a launch's cost was unsteady, so a short score may be 0.2 µs further off"
+)
 _TIGHT_MEMORY = Notice(
     "tight-memory", "the GPU can't hold both sides' caches, so the score includes allocating memory"
 )
@@ -84,7 +87,7 @@ class Measurement:
     def time_round(self, *, overlap: bool = False) -> None:
         """Every round counts. One that went badly is charged, so that spoiling it can't help.
 
-        With `overlap`, a gated batch is checked during the next round, or the audit's first.
+        With `overlap`, a gated batch is checked during the next round, or by `conclude`.
         """
         planner = self._planner
         overlap &= planner.plan.gate == "gated" and self.calls > 1
@@ -100,6 +103,7 @@ class Measurement:
 
     def conclude(self, stop_reason: str) -> tuple[Timing, list[Notice]]:
         hand_over, plan, trial = self._hand_over, self._planner.plan, self.sampler.trial
+        trial.check_all()
         summary = summarise(self.samples)
         slack = self._edge_ns + hand_over.solo_gap_ns + 3 * hand_over.spread_ns
         slack += self.device.slack_share * max(0.0, summary.mean)
@@ -134,6 +138,7 @@ class Measurement:
             clocks=_clocks(self._readings, trial.seat.telemetry.other_processes()),
         )
         notices = self._notices + [_TIGHT_MEMORY] * trial.seat.memory_is_tight
+        notices += [_UNGAUGED] * (self.device.has_queue and hand_over.launch_offset_ns is None)
         notices += soundness.seed_notices(trial.problem.seed_bits)
         return timing, notices + timing_notices(
             timing, self._floor_ns, on_gpu=self.device.has_queue

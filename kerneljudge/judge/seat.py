@@ -118,7 +118,7 @@ class Seat:
             hand_over_ns=hand_over.empty_ns if hand_over else None,
             hand_over_std_ns=hand_over.spread_ns if hand_over else None,
             peak_judge_bytes=torch.cuda.max_memory_reserved(device) if on_gpu else None,
-            launch_offset_ns=hand_over.launch_offset_ns if hand_over and on_gpu else None,
+            launch_offset_ns=hand_over.launch_offset_ns if hand_over else None,
         )
 
     def _policy_here(self) -> Policy:

@@ -72,8 +72,8 @@ class Trial:
     ) -> Round:
         """Returns only if every output is right.
 
-        With `check_later`, the caller must play again: that round checks these outputs while the
-        worker queues its calls.
+        With `check_later`, the next round checks these outputs while the worker queues its calls,
+        and the caller must end with `check_all`.
         """
         if self.seat.memory_is_tight:
             self.seat.trim()
@@ -105,7 +105,7 @@ class Trial:
             with self._playing(account):
                 return self.session.complete(placement, style)
 
-        self._check_all(before_blame=complete)
+        self.check_all(before_blame=complete)
         played = complete()
         packed.clear()
         if self.seat.memory_is_tight:
@@ -117,7 +117,7 @@ class Trial:
             if not keep_outputs:
                 played.window.tensors.clear()
         if not check_later or played.input_bytes + played.outputs.size > _MAX_UNCHECKED_BYTES:
-            self._check_all()
+            self.check_all()
         return played
 
     @contextlib.contextmanager
@@ -128,7 +128,7 @@ class Trial:
             except (torch.OutOfMemoryError, MemoryError) as error:
                 raise memory.blame(self.seat, str(error)) from None
 
-    def _check_all(self, before_blame: Callable[[], object] = lambda: None) -> None:
+    def check_all(self, before_blame: Callable[[], object] = lambda: None) -> None:
         """`before_blame` ends the round in progress, so that the worker can be used again."""
         unchecked, self._unchecked = self._unchecked, []
         with self.ledger.charge("check"):

@@ -15,13 +15,13 @@ from pathlib import Path
 
 import kerneljudge
 from kerneljudge.worker.forks import start_trusted
-from kerneljudge.worker.view import BYTECODE_MARK
+from kerneljudge.worker.view import BYTECODE_MARK, import_path
 
 _LIBRARIES = (
     *("torch", "triton", "pynvml", "cuda.bindings.driver", "numpy.random", "runpy"),
     *("kerneljudge.judge.stages", "kerneljudge.devices.cuda", "kerneljudge.devices.cuda_port"),
     *("kerneljudge.worker.loop", "kerneljudge.worker.boot", "kerneljudge.inputs"),
-    *("torch.utils.cpp_extension", "torch._inductor.compile_fx"),
+    *("torch.utils.cpp_extension", "torch._inductor.compile_fx", "cutlass.cute"),
 )
 _WRITABLE_BY_OTHERS = 0o022
 
@@ -65,12 +65,23 @@ def _use_or_fill(folder: Path, stamp: Path) -> None:
         start_trusted(["-X", f"pycache_prefix={folder}", "-m", __name__, str(stamp)])
 
 
+def _link_existing(folder: Path) -> None:
+    """With this folder in use, Python no longer looks beside the sources."""
+    for root in import_path([]):
+        for compiled in Path(root).rglob(f"__pycache__/*.{sys.implementation.cache_tag}.pyc"):
+            link = folder / compiled.parent.parent.relative_to("/") / compiled.name
+            with contextlib.suppress(OSError):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(compiled)
+
+
 def _fill(stamp: Path) -> None:
     os.nice(19)
     os.umask(0o022)  # a worker may be another user
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with open(stamp.with_name(BYTECODE_MARK), "w") as mark:
         fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if another filler is at work
+        _link_existing(stamp.parent)
         for name in _LIBRARIES:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
