@@ -4,7 +4,7 @@ import contextlib
 import functools
 import statistics
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -20,10 +20,9 @@ _STREAMS = 32  # all of torch's pool
 _FLUKES = 2  # the first stream that is used after a context switch runs cheaper
 
 
-def costs_ns(streams: Sequence[torch.cuda.Stream]) -> list[float]:
-    """Of a small add and a join, queued behind another, on each of these in turn."""
+def costs_ns(streams: Sequence[torch.cuda.Stream], after_each: Callable[[], None]) -> list[float]:
+    """Of a small add, queued behind another, on each of these in turn."""
     left, right, total = torch.zeros(3, _PROBE_BYTES // 4, dtype=torch.float32, device="cuda")
-    joiner = driver.Joiner()
     torch.add(left, right, out=total)  # loads the kernel now: behind a shut gate that would block
     torch.cuda.synchronize()
     gate = torch.zeros(1, dtype=torch.int32, device="cpu").pin_memory()
@@ -36,7 +35,7 @@ def costs_ns(streams: Sequence[torch.cuda.Stream]) -> list[float]:
             start.record()
             for _ in range(_CALLS):
                 torch.add(left, right, out=total)
-                joiner.join(handle)
+                after_each()
             end.record()
         end.synchronize()
         costs.append(start.elapsed_time(end) * 1e6 / _CALLS)
@@ -57,11 +56,12 @@ def _held(stream: Any, gate: torch.Tensor, tick: int) -> Iterator[None]:
         gate.fill_(tick)
 
 
-def current_cost_ns() -> float:
-    return statistics.median(costs_ns([torch.cuda.current_stream()] * _REPEATS))
+def current_cost_ns(join_streams: Callable[[], None]) -> float:
+    return statistics.median(costs_ns([torch.cuda.current_stream()] * _REPEATS, join_streams))
 
 
 @functools.cache  # so that the workers of one comparison are held to the same
 def least_cost_ns(device: torch.device) -> float:
     """That of the cheapest streams, which is nearly the same in every process."""
-    return sorted(costs_ns([torch.cuda.Stream(device) for _ in range(_STREAMS)]))[_FLUKES]
+    streams = [torch.cuda.Stream(device) for _ in range(_STREAMS)]
+    return sorted(costs_ns(streams, lambda: None))[_FLUKES]

@@ -15,6 +15,7 @@ from kerneljudge.wire.outputs import ARENA, UnsupportedOutput
 _OUTBOX_STEP = 32 << 20
 _LINGER_CYCLES = 1_000_000
 _IDENTITY = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
+_NO_TIMING = 2
 
 
 class CudaPort(Port):
@@ -23,7 +24,8 @@ class CudaPort(Port):
         torch.cuda.set_device(device)
         torch.cuda._sleep(1)  # loads the kernel now: a load behind a shut gate would block
         torch.cuda.synchronize()
-        self._joiner = driver.Joiner()
+        self._context = call(cu.cuCtxGetCurrent)
+        self._joined = call(cu.cuEventCreate, _NO_TIMING)
         self._stream = cu.CUstream(0)
         self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
         self._arena = driver.Arena(device.index)
@@ -74,14 +76,15 @@ class CudaPort(Port):
         return self._events[0].elapsed_time(self._events[1]) * 1e6
 
     def launch_ns(self) -> float:
-        return cuda_launches.current_cost_ns()
+        return cuda_launches.current_cost_ns(self.join_streams)
 
     def queue_gate(self, tick: int) -> None:
         driver.wait_for(self._stream, self._flags + GO_FLAG, tick)
         torch.cuda._sleep(1)  # brings this context onto the GPU, even if no call launches a kernel
 
     def join_streams(self) -> None:
-        self._joiner.join(self._stream)
+        call(cu.cuCtxRecordEvent, self._context, self._joined)
+        call(cu.cuStreamWaitEvent, self._stream, self._joined, 0)
 
     def queue_done(self, tick: int) -> None:
         driver.write(self._stream, self._flags + DONE_FLAG, tick)

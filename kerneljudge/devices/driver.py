@@ -13,7 +13,6 @@ _BY_DESCRIPTOR = cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESC
 _ON_DEVICE = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
 _ARENA_STEP = 32 << 20  # a multiple of every GPU's mapping granularity
 _PORTABLE_AND_MAPPED = 3
-_NO_TIMING = 2
 
 
 class DriverError(RuntimeError):
@@ -43,17 +42,6 @@ def wait_for(stream: Any, flag: int, tick: int) -> None:
 
 def write(stream: Any, flag: int, tick: int) -> None:
     call(cu.cuStreamWriteValue32, stream, flag, tick, 0)
-
-
-class Joiner:
-    def __init__(self) -> None:
-        self._context = call(cu.cuCtxGetCurrent)
-        self._event = call(cu.cuEventCreate, _NO_TIMING)
-
-    def join(self, stream: Any) -> None:
-        """Makes the stream's later work wait for all that any stream has been given."""
-        call(cu.cuCtxRecordEvent, self._context, self._event)
-        call(cu.cuStreamWaitEvent, stream, self._event, 0)
 
 
 def export_allocation(base: int) -> bytes:
