@@ -52,6 +52,15 @@ def compare(
     return Comparison(lines, max(tensor_usage, pairing.scalar_usage))
 
 
+@torch.no_grad()
+def is_exact_match(received: Any, expected: Any) -> bool:
+    """As `compare` with no tolerance, without the cost of describing a mismatch."""
+    pairing = _Pairing(Tolerance(0, 0))
+    pairing.add("output", received, expected)
+    pairs = (part[1:] for part in pairing.tensors)
+    return not pairing.mismatches and peak_usage(pairs, pairing.tolerance) <= 1
+
+
 def verbose_allclose(
     received: Any, expected: Any, rtol: float = 1e-5, atol: float = 1e-8, max_print: int = 5
 ) -> list[str]:

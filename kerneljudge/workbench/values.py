@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kerneljudge.problem.comparison import compare, leaves_of
+from kerneljudge.problem.comparison import is_exact_match, leaves_of
 from kerneljudge.problem.tolerance import NUMERIC_DTYPES, blocks
 
 _SAMPLE_SIZE = 4096
@@ -79,7 +79,7 @@ def distinct_values(tensor: torch.Tensor) -> int:
 
 def are_equal(first: Any, second: Any) -> bool:
     try:
-        return not compare(first, second, rtol=0, atol=0, max_print=0).mismatches
+        return is_exact_match(first, second)
     except TypeError:
         return False  # only the problem's checker knows how to compare them
 
