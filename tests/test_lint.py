@@ -181,6 +181,20 @@ def test_each_input_is_tried_as_the_answer(lint_with):
     assert named(result, "fail") == {"rejects-input"}
 
 
+def test_many_inputs_are_tried_in_their_order(lint_with):
+    four = generator("[normal(size, seed * 4 + at) for at in range(4)]")
+    four += reference("[each.sort()[0] for each in data]")
+    same_values = "torch.equal(torch.stack(output).sort()[0], torch.stack(ref_kernel(data)))"
+    assert named(lint_with(four + checker(same_values)), "fail") == {"rejects-input"}
+
+
+@pytest.mark.parametrize("ignored", [7, 9])
+def test_the_eighth_output_and_the_last_are_tried(lint_with, ignored):
+    ten = reference("[data * (at + 2) for at in range(10)]")
+    others = f"all(torch.equal(output[at], data * (at + 2)) for at in range(10) if at != {ignored})"
+    assert named(lint_with(ten + checker(others)), "fail") == {"checks-every-output"}
+
+
 def test_an_ignored_output_is_found(lint_with):
     two = "ref_kernel = lambda data: (data.cumsum(0), data * 2)\n"
     result = lint_with(two + checker("torch.equal(output[1], data * 2)"))

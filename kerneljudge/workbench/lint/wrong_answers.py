@@ -120,7 +120,7 @@ def _checked_outputs(subject: Subject, right: Any) -> list[torch.Tensor]:
     """Asks about each of several, and returns those that the checker looks at."""
     tensors = tensors_of(right)
     if len(tensors) > _MOST_TRIED:
-        tensors = [*tensors[: _MOST_TRIED - 1], tensors[-1]]
+        tensors = [*tensors[:_MOST_TRIED], tensors[-1]]
     ignored = []
     for tensor in tensors if len(tensors) > 1 else ():  # the other questions cover a lone output
         zeros = _zeros(tensor)
@@ -144,8 +144,23 @@ def _each_spoilt(right: Any, outputs: list[torch.Tensor], spoil: _Spoil) -> _Can
 def _inputs_unchanged(subject: Subject, right: Any) -> _Candidates:
     given, outputs = tensors_of(subject.generate()), tensors_of(right)
     lookalikes = [[each for each in given if _kind(each) == _kind(output)] for output in outputs]
-    for chosen in itertools.islice(itertools.product(*lookalikes), _MOST_TRIED):
-        yield "", _holding(right, map(cloned, chosen))
+    # With many outputs the product is cut short of the likeliest choice, the inputs in their order.
+    choices = [
+        *itertools.islice(itertools.product(*lookalikes), _MOST_TRIED),
+        _in_order(lookalikes),
+    ]
+    for chosen in {tuple(map(id, choice)): choice for choice in choices}.values():
+        if len(chosen) == len(outputs):
+            yield "", _holding(right, map(cloned, chosen))
+
+
+def _in_order(lookalikes: list[list[torch.Tensor]]) -> tuple[torch.Tensor, ...]:
+    """For each output, its first lookalike that no earlier output took, if there is one."""
+    taken: dict[int, torch.Tensor] = {}
+    for candidates in lookalikes:
+        if free := [each for each in candidates if id(each) not in taken]:
+            taken[id(free[0])] = free[0]
+    return tuple(taken.values())
 
 
 def _holding(value: Any, tensors: Iterator[torch.Tensor]) -> Any:
