@@ -32,6 +32,7 @@ def ref_kernel(data):
 
 check_implementation = make_match_reference(ref_kernel)
 """
+ON_GPU = DOUBLING + "generate_input = lambda size, seed: torch.randn(size, device='cuda')\n"
 DOUBLES = "def custom_kernel(data):\n    return data * 2\n"
 ONE_CASE = "size: 64; seed: 1\n"
 TIMING = Timing(

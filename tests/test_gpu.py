@@ -17,8 +17,8 @@ import torch
 from kerneljudge.workbench.audit import audit
 from support import (
     DOUBLES,
-    DOUBLING,
     LESSER_HOST,
+    ON_GPU,
     ROOT,
     EvalProcess,
     evaluation_of,
@@ -30,7 +30,6 @@ from support import (
 
 pytestmark = pytest.mark.gpu
 AXPY = ROOT / "problems" / "axpy"
-ON_GPU = DOUBLING + "generate_input = lambda size, seed: torch.randn(size, device='cuda')\n"
 
 
 def record_of(tmp_path, *arguments):

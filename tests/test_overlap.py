@@ -5,9 +5,7 @@ import pytest
 from kerneljudge.judge.record import CaseResult
 from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.seeds import fresh_draw
-from support import DOUBLING, evaluation_of, judge, make_job, write_problem
-
-ON_GPU = DOUBLING + "generate_input = lambda size, seed: torch.randn(size, device='cuda')\n"
+from support import ON_GPU, evaluation_of, judge, make_job, write_problem
 
 
 def wrong_at(call):

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -24,10 +24,11 @@ _MOST_TRIED = 8  # outputs, inputs or seeds, for one question
 _TAIL_SHARE = 16  # the tail is one part in this many
 _SCALE_ERRORS = (0.01, 0.1, 0.25)  # the last is unsound
 _TELLING_SHARE = 0.1  # of a tensor's summed magnitudes
+_PROVES_NOTHING = "it equals the right answer, so it proves nothing"
 
 # The tensor made wrong, or None if that would prove nothing.
 _Spoil = Callable[[torch.Tensor], torch.Tensor | None]
-_Candidates = Iterator[tuple[str, Any]]  # each says where it is wrong
+_Candidates = Iterable[tuple[str, Any]]  # each says where it is wrong
 
 
 def ask_without_reference(subject: Subject) -> None:
@@ -37,8 +38,8 @@ def ask_without_reference(subject: Subject) -> None:
 
 def ask_wrong_answers(subject: Subject, right: Any) -> None:
     ask = functools.partial(_ask_rejected, subject, right)
-    is_strict = ask("rejects-zeros", iter([("", map_tensors(right, _zeros))]))
-    is_strict &= ask("rejects-halved", iter([("", _scaled(right, 0.5))]))
+    is_strict = ask("rejects-zeros", [("", map_tensors(right, _zeros))])
+    is_strict &= ask("rejects-halved", [("", _scaled(right, 0.5))])
     no_lookalike = "no input has an output's shape and dtype, and other values than the answer"
     ask("rejects-input", _inputs_unchanged(subject, right), no_lookalike)
     _ask_other_seed(subject, right)
@@ -60,7 +61,7 @@ def _ask_rejected(
     right: Any,
     question: str,
     candidates: _Candidates,
-    if_none: str = "it equals the right answer, so it proves nothing",
+    if_none: str = _PROVES_NOTHING,
     *,
     excuse: bool = False,
 ) -> bool:
@@ -92,13 +93,13 @@ def _ask_other_seed(subject: Subject, right: Any) -> None:
     seeds = ((first + step) % (1 << subject.problem.seed_bits) for step in range(_MOST_TRIED))
     for seed in seeds if subject.input_varies else ():
         if not are_equal(other := subject.answer(fresh_draw(seed)), right):
-            _ask_rejected(subject, right, question, iter([("", other)]))
+            _ask_rejected(subject, right, question, [("", other)])
             return
     if subject.timed and subject.input_varies:
         text = f"{_MOST_TRIED} other seeds give the same answer, so a stored one would pass"
         subject.notes.failed(question, text)
     else:
-        subject.notes.skipped(question, "it equals the right answer, so it proves nothing")
+        subject.notes.skipped(question, _PROVES_NOTHING)
 
 
 def _ask_scale(subject: Subject, right: Any) -> None:
