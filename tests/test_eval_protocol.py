@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from kerneljudge.worker import processes
+from kerneljudge.worker import linux, processes
 from support import DOUBLES, DOUBLING, ROOT, EvalProcess, run_eval, write_problem
 
 THREE_CASES = "size: 64; seed: 1\nsize: 65; seed: 2\nsize: 66; seed: 3\n"
@@ -165,7 +165,7 @@ def test_a_signal_to_the_judge_leaves_no_process(tmp_path, number):
     """
     judge = EvalProcess(write_problem(tmp_path, submission))
     assert judge.process.stdout.readline() == "started\n"
-    below = [os.pidfd_open(pid) for pid in processes.descendants(judge.process.pid)]
+    below = [linux.open_process(pid) for pid in processes.descendants(judge.process.pid)]
     assert len(below) >= 4
     judge.process.send_signal(number)
     run = judge.finish()

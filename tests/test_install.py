@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import sys
 
-from support import ROOT
+from support import ROOT, run_eval, write_problem
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
@@ -29,3 +29,13 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     assert (site / "kerneljudge" / "devices" / "kernels.ptx").exists()
     run(sys.executable, site / "bin" / "kerneljudge", "new", "demo")
     assert "score" in run(sys.executable, site / "bin" / "kerneljudge", "leaderboard", "demo")
+
+
+def test_a_python_built_for_an_old_libc_can_judge(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import fcntl, os\n"
+        "for name in ('memfd_create', 'MFD_CLOEXEC', 'pidfd_open', 'F_ADD_SEALS', 'F_SEAL_GROW'):\n"
+        "    vars(os).pop(name, None), vars(fcntl).pop(name, None)\n"
+    )
+    run = run_eval(write_problem(tmp_path / "problem"), env={"PYTHONPATH": f"{ROOT}:{tmp_path}"})
+    assert (run.code, run.keys["check"]) == (0, "pass"), run.stderr

@@ -10,7 +10,10 @@ from pathlib import Path
 from kerneljudge.wire.messages import FLAGS_BYTES
 
 ALIGNMENT = 512  # what torch's GPU allocator gives, and kernels have come to expect
-_SEAL_FUTURE_WRITE = 0x10
+# A Python built for an old libc, as conda's are, lacks these names and os.memfd_create.
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS = 1033
+_SEAL_SHRINK, _SEAL_GROW, _SEAL_FUTURE_WRITE = 2, 4, 0x10
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
@@ -30,18 +33,26 @@ def usable_bytes() -> int:
     return min(limits)
 
 
+def memory_file(name: str) -> int:
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor: int = libc.memfd_create(name.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), f"memfd_create: {os.strerror(ctypes.get_errno())}")
+    return descriptor
+
+
 def create() -> int:
     """A sparse file: it takes memory only where it is touched, so it never has to grow."""
-    descriptor = os.memfd_create("kerneljudge", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    descriptor = memory_file("kerneljudge")
     os.ftruncate(descriptor, installed_bytes())
-    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW)
     return descriptor
 
 
 def seal(descriptor: int) -> None:
     """Once both have mapped it. A hole punched under the flags would cut us off from the GPU."""
     with contextlib.suppress(OSError):
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _SEAL_FUTURE_WRITE)
+        fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_FUTURE_WRITE)
 
 
 class HostMemory:

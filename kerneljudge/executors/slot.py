@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kerneljudge.devices.host_memory import memory_file
 from kerneljudge.executors import gpus, judge_process
 from kerneljudge.executors.base import Order, Outcome, failed
 from kerneljudge.faults import Fault, MachineFault, Owner
@@ -42,7 +43,7 @@ class _Judge:
     def __init__(self, gpu: str | None, ready_for: Sequence[Path] | None) -> None:
         self._orders, their_orders = multiprocessing.Pipe()
         self._lifeline, their_lifeline = socket.socketpair()
-        self._output = open(os.memfd_create("output"), "w+b", buffering=0)  # noqa: SIM115
+        self._output = open(memory_file("output"), "w+b", buffering=0)  # noqa: SIM115
         # The judge makes it. Whichever of us outlives the other removes it.
         self._scratch = Path(tempfile.gettempdir(), f"kerneljudge-{secrets.token_hex(8)}")
         theirs = (forks.server(), their_orders, their_lifeline, self._output)

@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from kerneljudge.devices.host_memory import memory_file
 from kerneljudge.worker import processes
 from kerneljudge.worker.policy import base_environment
 from kerneljudge.worker.view import PACKAGE, import_path
@@ -85,7 +86,7 @@ def fork(
 ) -> Fork:
     """Calls `target(*arguments, *descriptors)` in a new process, without waiting for the server."""
     sentinel, theirs = socket.socketpair()
-    with theirs, open(os.memfd_create("request"), "w+b") as request:
+    with theirs, open(memory_file("request"), "w+b") as request:
         pickle.dump((target, arguments, dict(environment)), request)
         request.seek(0)
         sent = [theirs.fileno(), request.fileno(), *descriptors]

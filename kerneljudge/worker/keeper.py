@@ -92,7 +92,7 @@ class _Keeper:
     def watch(self, init: int) -> None:
         ended = [self._control]
         with contextlib.suppress(OSError):
-            ended.append(os.pidfd_open(init))  # type: ignore[arg-type]
+            ended.append(linux.open_process(init))  # type: ignore[arg-type]
         while not select.select(ended, [], [], _WATCH_INTERVAL_S)[0]:
             if os.waitpid(init, os.WNOHANG)[0]:
                 return

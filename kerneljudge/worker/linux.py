@@ -13,6 +13,7 @@ _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
+_PIDFD_OPEN = 434
 
 
 def call(function: str, *arguments: object) -> int:
@@ -27,6 +28,11 @@ def call(function: str, *arguments: object) -> int:
 
 def prctl(option: int, first: object, second: object = 0) -> None:
     call("prctl", option, first, second, 0, 0)
+
+
+def open_process(pid: int) -> int:
+    """A descriptor that is readable once it has ended. conda's Python has no os.pidfd_open."""
+    return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def set_dumpable(dumpable: bool) -> None:
