@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -35,19 +35,23 @@ def generate_input(
     generator = seeded_generator(seed, device)
     operands = list(zip([*m, *n], [*k, *k], strict=True))
 
-    value_pool, values = _allocate([(rows, depth // 2) for rows, depth in operands], device)
-    value_pool.view(torch.int64).random_(-(2**63), None, generator=generator)
-    values = [tensor.view(torch.float4_e2m1fn_x2) for tensor in values]
+    def random_values(size: int) -> torch.Tensor:
+        words = torch.empty(size // 8, dtype=torch.int64, device=device)
+        return words.random_(-(2**63), None, generator=generator).view(torch.float4_e2m1fn_x2)
 
-    scale_shapes = [(rows, depth // VALUES_PER_SCALE) for rows, depth in operands]
-    scale_pool, scales = _allocate(scale_shapes, device)
-    scale_pool.random_(SCALE_CODES.start, SCALE_CODES.stop, generator=generator)
-    scales = [tensor.view(torch.float8_e4m3fn) for tensor in scales]
+    def random_scales(size: int) -> torch.Tensor:
+        low, high = SCALE_CODES.start, SCALE_CODES.stop
+        codes = torch.randint(
+            low, high, (size,), generator=generator, dtype=torch.uint8, device=device
+        )
+        return codes.view(torch.float8_e4m3fn)
 
     # Uninitialised memory could show a submission an earlier reference result.
-    output_pool, outputs = _allocate(list(zip(m, n, strict=True)), device, torch.float16)
-    output_pool.zero_()
+    zeros = functools.partial(torch.zeros, dtype=torch.float16, device=device)
 
+    values = _carve(random_values, [(rows, depth // 2) for rows, depth in operands])
+    scales = _carve(random_scales, [(rows, depth // VALUES_PER_SCALE) for rows, depth in operands])
+    outputs = _carve(zeros, list(zip(m, n, strict=True)))
     return list(zip(values[:g], values[g:], scales[:g], scales[g:], outputs, strict=True))
 
 
@@ -59,9 +63,21 @@ def ref_kernel(data: input_t) -> output_t:
     ]
 
 
+def quick_reference(data: input_t) -> output_t:
+    """The same answer from a GPU's tensor cores, in a third of the time: every call is checked."""
+    if not data[0][0].is_cuda:
+        return ref_kernel(data)
+    a, b, a_scales, b_scales, _ = zip(*data, strict=True)
+    matrices = dequantise_together(a + b, a_scales + b_scales)
+    return [
+        torch.mm(left, right.T, out_dtype=torch.float32).half()
+        for left, right in zip(matrices[: len(a)], matrices[len(a) :], strict=True)
+    ]
+
+
 # Every product is a multiple of 2**-18, so fp32 sums of the usual size are exact in any order.
 # That leaves the rounding to fp16, of which rtol allows two steps.
-check_implementation = make_match_reference(ref_kernel, rtol=2e-3, atol=2e-3)
+check_implementation = make_match_reference(quick_reference, rtol=2e-3, atol=2e-3)
 
 
 def count_flops(m: Sequence[int], n: Sequence[int], k: Sequence[int], **_: object) -> int:
@@ -75,6 +91,29 @@ def dequantise(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     return scale_blocks.mul_(scales.float().unsqueeze(-1)).flatten(1)
 
 
+def dequantise_together(
+    packed: Sequence[torch.Tensor], scales: Sequence[torch.Tensor]
+) -> list[torch.Tensor]:
+    """As `dequantise` on each, with one lookup for all. fp16 holds every result exactly."""
+    value_bytes, scale_bytes = (
+        torch.cat([tensor.view(torch.uint8).flatten() for tensor in tensors])
+        for tensors in (packed, scales)
+    )
+    blocks = value_bytes.view(-1, VALUES_PER_SCALE // 2)
+    codes = torch.add(blocks, scale_bytes.int().unsqueeze(1), alpha=256).flatten()
+    values = _scaled_pairs(codes.device).index_select(0, codes).view(torch.float16)
+    parts = values.split_with_sizes([2 * tensor.numel() for tensor in packed])
+    return [part.view(tensor.shape[0], -1) for part, tensor in zip(parts, packed, strict=True)]
+
+
+@functools.cache
+def _scaled_pairs(device: torch.device) -> torch.Tensor:
+    """Word 256 * scale + byte holds that byte's two values times that scale, in fp16."""
+    scales = torch.arange(256, dtype=torch.uint8, device="cpu").view(torch.float8_e4m3fn)
+    pairs = scales.float().view(-1, 1, 1) * _values_of_bytes(scales.device)
+    return pairs.half().view(torch.int32).flatten().to(device)
+
+
 @functools.cache
 def _values_of_bytes(device: torch.device) -> torch.Tensor:
     values = [*E2M1_MAGNITUDES, *(-magnitude for magnitude in E2M1_MAGNITUDES)]
@@ -82,15 +121,15 @@ def _values_of_bytes(device: torch.device) -> torch.Tensor:
     return torch.tensor(pairs, dtype=torch.float32, device=device)
 
 
-def _allocate(
-    shapes: list[tuple[int, int]], device: torch.device, dtype: torch.dtype = torch.uint8
-) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    """One allocation, and an aligned matrix inside it for each shape."""
+def _carve(
+    make: Callable[[int], torch.Tensor], shapes: list[tuple[int, int]]
+) -> list[torch.Tensor]:
+    """An aligned matrix for each shape, all inside one vector from `make`."""
     starts = [0]
     for rows, columns in shapes:
         starts.append(starts[-1] + (rows * columns + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT)
-    pool = torch.empty(starts.pop(), dtype=dtype, device=device)
-    return pool, [
+    pool = make(starts.pop())
+    return [
         pool.as_strided(shape, (shape[1], 1), start)
         for shape, start in zip(shapes, starts, strict=True)
     ]

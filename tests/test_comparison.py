@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import math
 import os
 import random
@@ -9,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from kerneljudge.problem import tolerance
-from kerneljudge.problem.comparison import compare
+from kerneljudge.problem.comparison import compare, undescribed
 from utils import (
     DeterministicContext,
     make_match_reference,
@@ -203,6 +204,51 @@ def test_a_match_reads_one_result_and_shares_its_kernels():
     reads = {"tolist", "item", "__bool__", "__int__", "__float__", "nonzero", "cpu"}
     assert [name for name in log.names if name in reads] == ["tolist"]
     assert log.names.count("amax") == 1
+
+
+def test_an_undescribed_mismatch_is_still_one():
+    right, wrong = torch.ones(3), torch.zeros(3)
+    with undescribed():
+        assert verbose_allclose(wrong, right) == ["values differ"]
+        assert verbose_allclose(right, right) == []
+    assert "3 of 3 values" in verbose_allclose(wrong, right)[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("limits", [(0, 0), (1e-3, 0), (0, 0.1), (3e-2, 1e-3)], ids=str)
+def test_the_fused_kernel_gives_torchs_figures(dtype, limits):
+    allowed, on_gpu = tolerance.Tolerance(*limits), {"dtype": dtype, "device": "cuda"}
+
+    def agree(received, expected):
+        with CallLog() as log:
+            fused = tolerance.peak_usage([(expected, expected), (received, expected)], allowed)
+        assert "amax" not in log.names
+        plain = tolerance.usage(received, expected, allowed).amax().item()
+        assert fused == (math.inf if math.isnan(plain) else plain)
+
+    limit = torch.finfo(dtype)
+    values = [*SPECIALS, -0.0, -1.5, limit.max, limit.min, limit.tiny / 4]
+    for got, wanted in itertools.product(values, values):
+        agree(torch.tensor(got, **on_gpu), torch.tensor(wanted, **on_gpu))
+    for size in (2, 31, 33, 513, 1_200_001):
+        expected = torch.randn(size + 1, **on_gpu)[1:]
+        agree(expected + torch.randn_like(expected) / 64, expected)
+        for at in {*range(min(size, 33)), size // 2, size - 1}:
+            received = expected.clone()
+            received[at] += 1
+            agree(received, expected)
+
+
+@pytest.mark.gpu
+def test_the_fused_kernel_leaves_other_layouts_to_torch():
+    square = torch.randn(8, 8, device="cuda")
+    right = [square, square.T.contiguous(), square, -square, square[:0]]
+    same = [square, square.T, square.double(), torch._neg_view(square), square[:0]]
+    assert verbose_allequal(same, right) == []
+    for at in range(4):
+        wrong = [*same[:at], same[at].flip(0), *same[at + 1 :]]
+        assert f"1 of 5 tensors are wrong: output[{at}]" in verbose_allequal(wrong, right)
 
 
 def test_temporaries_are_bounded_by_the_block(monkeypatch):

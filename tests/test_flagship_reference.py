@@ -53,7 +53,19 @@ def test_every_byte_and_every_scale_decodes():
     scale_codes = torch.tensor([code for code in range(256) if code % 128 != 127]).byte()
     scales = scale_codes[:, None].repeat(1, 32).view(torch.float8_e4m3fn)
     packed = torch.arange(256).byte().repeat(len(scales), 1).view(torch.float4_e2m1fn_x2)
-    assert reference.dequantise(packed, scales).tolist() == decode_matrix(packed, scales).tolist()
+    exact = decode_matrix(packed, scales).tolist()
+    assert reference.dequantise(packed, scales).tolist() == exact
+    whole, part = reference.dequantise_together([packed, packed[5:7]], [scales, scales[5:7]])
+    assert (whole.tolist(), part.tolist()) == (exact, exact[5:7])
+
+
+@pytest.mark.gpu
+def test_the_checkers_answer_is_the_references_bit_for_bit(monkeypatch):
+    monkeypatch.setattr(reference, "get_device", lambda: torch.device("cuda"))
+    longest = {"m": (64,), "n": (64,), "k": (reference.MAX_K,), "g": 1, "seed": 1}
+    for case in (*TASK["tests"], *TASK["benchmarks"], *reference.EDGE_CASES, longest):
+        data = generate_input(**case)
+        assert all(map(torch.equal, reference.quick_reference(data), ref_kernel(data))), case
 
 
 def test_inputs_have_the_documented_layout():

@@ -41,7 +41,16 @@ def test_summary():
 
 @pytest.mark.parametrize(
     ("call_ns", "ceiling", "calls"),
-    [(180e3, 99, 8), (30e3, 22, 22), (5e3, 999, 64), (-40, 999, 64), (2e6, 99, 1), (5e3, 0, 1)],
+    [
+        (180e3, 99, 6),
+        (125e3, 99, 8),
+        (21e3, 99, 48),
+        (30e3, 22, 22),
+        (5e3, 999, 64),
+        (-40, 999, 64),
+        (2e6, 99, 1),
+        (5e3, 0, 1),
+    ],
 )
 def test_batch_size(call_ns, ceiling, calls):
     assert calls_for(call_ns, 1e6, ceiling) == calls

@@ -5,9 +5,7 @@ it did before the submission was imported, the worker had the GPU in between.
 """
 
 import ctypes
-import functools
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
 
 import numpy
@@ -15,7 +13,7 @@ import torch
 from cuda.bindings import driver as cu
 from numpy.typing import NDArray
 
-from kerneljudge.devices.driver import call
+from kerneljudge.devices.driver import call, load_kernels
 from kerneljudge.devices.host_memory import aligned
 
 VECTOR_BYTES = 16
@@ -29,23 +27,16 @@ _CACHE_SWEEPS = 4  # replacement is not strictly by age
 _STEADY_MARGIN = 1.15
 
 
-@functools.cache
-def load_kernels(device_index: int) -> tuple[Any, Any]:
-    source = resources.files(__package__).joinpath("kernels.ptx").read_bytes()
-    module = call(cu.cuModuleLoadData, source + b"\0")
-    copy, sweep = (call(cu.cuModuleGetFunction, module, name) for name in (b"copy_rows", b"sweep"))
-    return copy, sweep
-
-
 def split(copies: list[tuple[int, int, int]]) -> Rows:
     """Rows of one block's worth each."""
-    whole = numpy.array(copies, dtype=numpy.int64).reshape(-1, 3)
-    pieces = -(-whole[:, 2] // _ROW_BYTES)
-    rows = numpy.repeat(whole, pieces, axis=0)
-    first_piece = numpy.repeat(numpy.cumsum(pieces) - pieces, pieces)
-    skipped = (numpy.arange(len(rows)) - first_piece) * _ROW_BYTES
-    rows[:, :2] += skipped[:, None]
-    rows[:, 2] = numpy.minimum(rows[:, 2] - skipped, _ROW_BYTES)
+    sources, targets, sizes = numpy.array(copies, dtype=numpy.int64).reshape(-1, 3).T
+    pieces = -(-sizes // _ROW_BYTES)
+    before = (numpy.cumsum(pieces) - pieces) * _ROW_BYTES
+    steps = numpy.arange(pieces.sum()) * _ROW_BYTES
+    rows = numpy.empty((len(steps), 3), dtype=numpy.int64)
+    rows[:, 0] = (sources - before).repeat(pieces) + steps
+    rows[:, 1] = (targets - before).repeat(pieces) + steps
+    rows[:, 2] = numpy.minimum((sizes + before).repeat(pieces) - steps, _ROW_BYTES)
     return rows
 
 
@@ -84,7 +75,8 @@ class Copier:
         self.cache_bytes: int = torch.cuda.get_device_properties(device).L2_cache_size
         size = aligned(max(_CACHE_SWEEPS * self.cache_bytes, 64 << 20), 2 * _ROW_BYTES)
         self._zeros = torch.zeros(size, dtype=torch.uint8, device=device)
-        self._copy, self._sweep = load_kernels(device.index)
+        kernels = load_kernels(device.index)
+        self._copy, self._sweep = kernels["copy_rows"], kernels["sweep"]
         self._stream = torch.cuda.Stream(device)
         self.stream = cu.CUstream(self._stream.cuda_stream)
         self.flush_ns, self.bytes_per_ns = 0.0, 1.0

@@ -1,6 +1,8 @@
 """The CUDA driver calls that judge and worker share."""
 
 import ctypes
+import functools
+from importlib import resources
 from typing import Any
 
 import torch
@@ -27,6 +29,15 @@ def call(function: Any, *arguments: object) -> Any:
         detail = cu.cuGetErrorString(status)[1] or b"unknown error"
         raise DriverError(f"{function.__name__}: {detail.decode()} ({status.name})")
     return values[0] if len(values) == 1 else values
+
+
+@functools.cache
+def load_kernels(device_index: int) -> dict[str, Any]:
+    """Those of kernels.ptx, on the current device, which this must be."""
+    source = resources.files(__package__).joinpath("kernels.ptx").read_bytes()
+    module = call(cu.cuModuleLoadData, source + b"\0")
+    names = "copy_rows", "sweep", "peak_usage"
+    return {name: call(cu.cuModuleGetFunction, module, name.encode()) for name in names}
 
 
 def map_host(address: int, size: int) -> int:

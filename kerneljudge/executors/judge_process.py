@@ -82,7 +82,7 @@ def _warm_up() -> None:
         values = torch.randn(64, 64, dtype=dtype, device=device)
         compare(values @ values + values, values @ values + values)
     if device.type == "cuda":
-        from kerneljudge.devices.cuda_copier import load_kernels
+        from kerneljudge.devices.driver import load_kernels
 
         load_kernels(torch.cuda.current_device())
 

@@ -12,6 +12,7 @@ from kerneljudge.wire.messages import Gate
 
 _ROUNDS_TO_AFFORD = 2 * TRUSTED_ROUNDS
 _SHORT_WINDOW_SHARE = 0.7
+_LEAST_GROWTH = 1.5
 _SHRINK = 4
 _LIVE_ATTEMPTS = 3
 
@@ -72,7 +73,7 @@ class Planner:
             return False
         affordable = self._sampler.affordable_calls() // _ROUNDS_TO_AFFORD
         calls = calls_for(call_ns, target, min(self._ceiling, affordable))
-        if calls < 2 * self.plan.calls:
+        if calls < _LEAST_GROWTH * self.plan.calls:
             if affordable < 2 <= self._ceiling:
                 self._why_solo = "the budget allows no batch"
             return False

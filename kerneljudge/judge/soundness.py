@@ -7,6 +7,7 @@ import torch
 from kerneljudge.judge.record import Notice
 from kerneljudge.judge.session import Round
 from kerneljudge.judge.trial import Trial
+from kerneljudge.problem.comparison import undescribed
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import Packed, as_bytes
@@ -73,6 +74,7 @@ def _lookalike(output: torch.Tensor, packed: Packed) -> torch.Tensor | None:
 
 def _accepts(trial: Trial, data: Any, output: Any) -> bool:
     try:
-        return trial.problem.check(data, output)[0]
+        with undescribed():
+            return trial.problem.check(data, output)[0]
     except ProblemRaised:
         return False

@@ -11,6 +11,7 @@ FEWEST_ROUNDS = 2
 SHORTEST_RUN_S = 0.1
 _NEGLIGIBLE_SHARE = 1 / 3  # added in quadrature, it raises the total error by 5%
 MAX_CALLS = 64  # each needs an input and a check, and more would add little precision
+_BATCH_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ class StopRule:
 
 
 def calls_for(call_ns: float, window_ns: float, ceiling: int) -> int:
-    """A power of two that fills one to two windows, so that runs rarely differ in it."""
-    wanted = window_ns / max(call_ns, 1.0)
-    return max(1, min(1 << max(0, math.ceil(math.log2(wanted))), ceiling, MAX_CALLS))
+    """The smallest of a few sizes that fills the window, so that runs rarely differ in it."""
+    enough = next((calls for calls in _BATCH_SIZES if calls * call_ns >= window_ns), MAX_CALLS)
+    return max(1, min(enough, ceiling))
 
 
 def audited(batched_ns: float, solo_ns: float, slack_ns: float) -> float:

@@ -80,9 +80,9 @@ class Trial:
         with self.ledger.charge("generate"):
             calls, packed = self._generate_shuffled(draws)
         device = device_of(storage for item in packed for storage in item.storages)
-        self.input_dtypes = frozenset(tensor.dtype for tensor in packed[0].tensors)
-        first = self._device is None
-        if not first and device != self._device:
+        if first := self._device is None:
+            self.input_dtypes = frozenset(tensor.dtype for tensor in packed[0].tensors)
+        elif device != self._device:
             raise ProblemFault("bad-input", "generate_input moved one case to another device")
         self._device, self.session = device, self.seat.session(device, packed[0].modules)
 

@@ -1,6 +1,8 @@
 """Compares a nested output with the reference's, and offers the checkers that problems call."""
 
 import cmath
+import contextlib
+import contextvars
 import copy
 import dataclasses
 import functools
@@ -19,6 +21,7 @@ from kerneljudge.problem.tolerance import NUMERIC_DTYPES, Tolerance, peak_usage
 _DESCRIBED_PARTS = 4  # a verdict has to fit popcorn's 64 KiB pipe, many times over
 MISMATCH_PREFIX = "mismatch with the reference: "
 _LISTED_PARTS = 16
+_describing = contextvars.ContextVar("describing", default=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,13 +55,19 @@ def compare(
     return Comparison(lines, max(tensor_usage, pairing.scalar_usage))
 
 
-@torch.no_grad()
+@contextlib.contextmanager
+def undescribed() -> Iterator[None]:
+    """For answers that are meant to be wrong: saying where they are costs more than the check."""
+    token = _describing.set(False)
+    try:
+        yield
+    finally:
+        _describing.reset(token)
+
+
 def is_exact_match(received: Any, expected: Any) -> bool:
-    """As `compare` with no tolerance, without the cost of describing a mismatch."""
-    pairing = _Pairing(Tolerance(0, 0))
-    pairing.add("output", received, expected)
-    pairs = (part[1:] for part in pairing.tensors)
-    return not pairing.mismatches and peak_usage(pairs, pairing.tolerance) <= 1
+    with undescribed():
+        return not verbose_allequal(received, expected)
 
 
 def verbose_allclose(
@@ -167,6 +176,8 @@ class _Pairing:
 
 
 def _describe(pairing: _Pairing, max_print: int) -> list[str]:
+    if not _describing.get():
+        return ["values differ"]
     wrong = [part for part in pairing.tensors if peak_usage([part[1:]], pairing.tolerance) > 1]
     lines = []
     if len(pairing.tensors) > 1:

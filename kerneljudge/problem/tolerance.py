@@ -1,10 +1,12 @@
 """How much of a tolerance each element of a tensor uses, computed in bounded memory."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 import torch
 
@@ -96,10 +98,31 @@ def usage(received: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) 
 def peak_usage(pairs: Iterable[TensorPair], tolerance: Tolerance) -> float:
     """The largest usage in all pairs (infinite for a stray NaN), with one host sync per device."""
     peaks: dict[torch.device, list[torch.Tensor]] = defaultdict(list)
-    for received, expected in _batches(pairs):
+    fused: list[TensorPair] = []
+    others: list[TensorPair] = []
+    for pair in pairs:
+        kernel = _fused_kernel() if pair[1].is_cuda else None
+        (fused if kernel and kernel.can_compare(*pair) else others).append(pair)
+    if fused and (kernel := _fused_kernel()):
+        peaks[fused[0][1].device].append(kernel.peak_usage(fused, tolerance.rtol, tolerance.atol))
+    for received, expected in _batches(others):
         peaks[expected.device].append(usage(received, expected, tolerance).amax())
-    values = [value for found in peaks.values() for value in torch.stack(found).tolist()]
+    values = [value for found in peaks.values() for value in _read(found)]
     return max((math.inf if math.isnan(value) else value for value in values), default=0.0)
+
+
+@functools.cache
+def _fused_kernel() -> ModuleType | None:
+    """It gives the figures that `usage` does, so the helpers also work without it."""
+    try:
+        from kerneljudge.devices import cuda_usage
+    except ImportError:
+        return None
+    return None if torch.version.hip else cuda_usage
+
+
+def _read(scalars: list[torch.Tensor]) -> list[float]:
+    return (torch.stack(scalars) if scalars[1:] else scalars[0][None]).tolist()
 
 
 def _batches(pairs: Iterable[TensorPair]) -> Iterator[TensorPair]:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from kerneljudge.devices.startup import import_torch
 
+_HASHING_INTERVAL_S = 0.001  # the hash waits this long for the interpreter after each megabyte
+
 
 def run_loop() -> None:
     runpy.run_module("kerneljudge.worker.loop", run_name="__main__", alter_sys=True)
@@ -38,6 +40,8 @@ def _judge_has_spoken(channel: socket.socket) -> bool:
 
 def main() -> None:
     hashing = threading.Thread(target=hash_triton)
+    usual_interval_s = sys.getswitchinterval()
+    sys.setswitchinterval(_HASHING_INTERVAL_S)
     with contextlib.suppress(Exception):
         if _would_import_triton_as_it_is():
             importlib.import_module("triton")
@@ -46,6 +50,7 @@ def main() -> None:
         import_torch(lambda: _judge_has_spoken(channel))
     if hashing.is_alive():
         hashing.join()
+    sys.setswitchinterval(usual_interval_s)
     run_loop()
 
 
