@@ -284,6 +284,42 @@ def test_a_lower_precision_that_passes_is_reported(lint_with):
     assert "float16 passes, bfloat16 fails" in check_of(result, "lower-precision").details[0]
 
 
+def test_a_slow_generator_runs_only_a_few_times(lint_with, tmp_path):
+    result = lint_with("""
+def generate_input(size, seed):
+    print(size, file=open("generated", "a"))
+    return normal(size, seed)
+""")
+    assert result.failure is None
+    assert (tmp_path / "generated").read_text().split().count("256") == 8
+
+
+def test_a_checker_that_needs_the_generators_own_object_is_still_questioned(lint_with):
+    result = lint_with("""
+def generate_input(size, seed):
+    global last
+    last = normal(size, seed)
+    return last
+
+def check_implementation(data, output):
+    return data is last and torch.equal(output[:8], data[:8] * 2), ""
+""")
+    assert "reference-passes" in named(result, "pass")
+    assert "rejects-dropped-tail" in named(result, "fail")
+
+
+def test_an_input_that_does_not_unpickle_is_found(lint_with):
+    result = lint_with("""
+class Sealed:
+    def __reduce__(self):
+        return int, ("sealed",)
+
+def generate_input(size, seed):
+    return normal(size, seed), Sealed()
+""")
+    assert "can't be sent" in check_of(result, "problem-runs").details[0]
+
+
 def test_an_unknown_key_is_a_bad_case(lint_with):
     assert lint_with("", "width: 3; seed: 1").failure.reason == "bad-cases"
 

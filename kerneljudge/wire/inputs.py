@@ -23,6 +23,10 @@ class Packed:
     def size(self) -> int:
         return sum(storage.nbytes() for storage in self.storages)
 
+    def copy(self) -> Any:
+        """Each storage gets an allocation of its own. Strides, offsets and aliasing stay."""
+        return unpack(self.skeleton, [storage.clone() for storage in self.storages])
+
 
 def pack(data: object) -> Packed:
     skeleton = io.BytesIO()
@@ -36,9 +40,7 @@ def unpack(skeleton: bytes, storages: Sequence[torch.UntypedStorage]) -> Any:
 
 
 def deep_copy(data: Any) -> Any:
-    """Each storage gets an allocation of its own. Strides, offsets and aliasing stay."""
-    packed = pack(data)
-    return unpack(packed.skeleton, [storage.clone() for storage in packed.storages])
+    return pack(data).copy()
 
 
 def as_bytes(storage: torch.UntypedStorage) -> torch.Tensor:

@@ -64,6 +64,7 @@ def _examine(subject: Subject) -> None:
         subject.notes.passed("problem-runs")
         subject.notes.skip_rest(why_unasked)
     subject.notes.skip_rest("the problem's code failed")
+    subject.kept = None
 
 
 def _ask_questions(subject: Subject) -> str:

@@ -45,13 +45,15 @@ def ask_repeatable(subject: Subject) -> bool:
     subject.cost.input_bytes = first.size
     if repeats := _same_input(first, subject.packed()):
         subject.notes.passed("input-repeatable")
+        subject.kept = first
     else:
         subject.notes.failed("input-repeatable", "a failure could not be replayed or explained")
     return repeats
 
 
 def ask_varies(subject: Subject) -> None:
-    subject.input_varies = not _same_input(subject.packed(), subject.packed(subject.other_draw))
+    assert subject.kept
+    subject.input_varies = not _same_input(subject.kept, subject.packed(subject.other_draw))
     if subject.input_varies:
         subject.notes.passed("input-varies")
     elif subject.timed:

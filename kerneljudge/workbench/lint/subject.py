@@ -1,9 +1,9 @@
-"""One case under lint: calls the problem, always on a new input, and keeps what that cost."""
+"""One case under lint: calls the problem, always on an unused input, and keeps what that cost."""
 
-import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from kerneljudge.faults import MachineFault, ProblemFault
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.problem.cases import Case
+from kerneljudge.problem.comparison import undescribed
 from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.reference import Problem, ProblemRaised
 from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
@@ -30,6 +31,10 @@ def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
         raise MachineFault("device", f"the GPU context was lost:\n{raised.text}") from None
 
 
+def _unsendable(error: Exception) -> ProblemFault:
+    return ProblemFault("bad-input", f"the input can't be sent to a submission: {error}")
+
+
 class Subject:
     def __init__(
         self, problem: Problem, case: Case, ledger: Ledger, notes: Notes, tested: bool, timed: bool
@@ -37,6 +42,7 @@ class Subject:
         self.problem, self.case, self.notes = problem, case, notes
         self.tested, self.timed = tested, timed
         self.input_varies = False
+        self.kept: Packed | None = None  # the case's own input: copying it beats generating it
         self.cost = Cost()
         self.draw = public_draw(case, None)
         self.other_draw = fresh_draw(((self.draw.argument or 0) + 1) % (1 << problem.seed_bits))
@@ -44,8 +50,11 @@ class Subject:
         self._global_seeds = itertools.count()
 
     def generate(self, draw: Draw | None = None) -> Any:
-        with self._timed("generate"):
-            data = self.problem.generate(self.case, draw or self.draw)
+        if self.kept and not draw:
+            data = self._copy(self.kept)
+        else:
+            with self._timed("generate"):
+                data = self.problem.generate(self.case, draw or self.draw)
         # A contest makes other inputs in between, so the generators' state can't be relied on.
         set_seed(next(self._global_seeds))
         return data
@@ -55,8 +64,7 @@ class Subject:
         try:
             return pack(data)
         except Exception as error:
-            message = f"the input can't be sent to a submission: {error}"
-            raise ProblemFault("bad-input", message) from None
+            raise _unsendable(error) from None
 
     def answer(
         self, draw: Draw | None = None, change: Callable[[torch.Tensor], torch.Tensor] | None = None
@@ -73,13 +81,22 @@ class Subject:
         """May overwrite `output`. A checker that raises has rejected it."""
         data = self.generate()
         try:
-            with self._timed("check", typical=typical):
+            with self._timed("check", typical=typical), nullcontext() if typical else undescribed():
                 return self.problem.check(data, output)
         except ProblemRaised as raised:
             raise_unless_own_fault(self.problem, raised)
             return False, f"it raised {raised.summary}"
 
-    @contextlib.contextmanager
+    def _copy(self, kept: Packed) -> Any:
+        try:
+            with self._ledger.charge("generate"):
+                return kept.copy()
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            raise MachineFault("device", f"this case does not fit in memory:\n{error}") from None
+        except Exception as error:
+            raise _unsendable(error) from None
+
+    @contextmanager
     def _timed(self, account: str, *, typical: bool = True) -> Iterator[None]:
         self.problem.settle()
         held = 0
