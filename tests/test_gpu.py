@@ -34,7 +34,7 @@ AXPY = ROOT / "problems" / "axpy"
 
 def record_of(tmp_path, *arguments):
     command = [sys.executable, "-m", "kerneljudge", *arguments, "--json", "-"]
-    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    environment = {**os.environ, "KERNELJUDGE_LOCKS": str(tmp_path)}
     return json.loads(
         subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).stdout
     )

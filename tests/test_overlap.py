@@ -1,7 +1,9 @@
-"""A round that is checked during the next one is checked all the same."""
+"""Work that the judge does while it waits for the worker changes no verdict."""
 
 import pytest
 
+from kerneljudge.judge import session
+from kerneljudge.judge import trial as trials
 from kerneljudge.judge.record import CaseResult
 from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.seeds import fresh_draw
@@ -41,3 +43,21 @@ def test_the_last_timed_round_is_checked(tmp_path):
     within_last_round = len(honest.seeds) - probe - audit - honest.timing.calls_per_round // 2
     failure = judge(tmp_path / "wrong", wrong_at(within_last_round), **options).failure
     assert failure.reason == "wrong-answer"
+
+
+DESTRUCTIVE = """
+def check_implementation(data, output):
+    print(type(output).__name__, file=open("shown", "a"))
+    expected = data * 2
+    data.zero_()
+    return torch.equal(output, expected), ""
+"""
+
+
+@pytest.mark.gpu
+def test_a_checker_is_warmed_on_an_input_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "_PROMPT_ATTACH_S", 0)
+    monkeypatch.setattr(trials, "_QUICK_GENERATOR_S", 100)
+    zeros = "def custom_kernel(data):\n    return data * 0\n"
+    assert judge(tmp_path, zeros, ON_GPU + DESTRUCTIVE).failure.reason == "wrong-answer"
+    assert (tmp_path / "shown").read_text().split()[:2] == ["NoneType", "Tensor"]

@@ -4,7 +4,7 @@ import contextlib
 import gc
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 
@@ -43,13 +43,18 @@ class Seat:
         self.timed = False
         self.memory_is_tight = False  # then both sides free their caches around each check
 
-    def session(self, device: torch.device, modules: set[str]) -> Session:
+    def session(
+        self,
+        device: torch.device,
+        modules: set[str],
+        while_starting: Callable[[], None] = lambda: None,
+    ) -> Session:
         if self._session and device != self._device:
             self.vacate()
         if self._session is None:
             began = time.monotonic()
             with self._ledger.charge("startup"), _machine_errors(device):
-                session = self._open(device)
+                session = self._open(device, while_starting)
                 session.worker.preload(modules)
             self._stage.end += time.monotonic() - began  # not the submission's time
             with self._ledger.charge("compile"):
@@ -126,7 +131,7 @@ class Seat:
         on_cpu = self._device and self._device.type == "cpu"
         return without_gpu(self._policy) if on_cpu else self._policy
 
-    def _open(self, device: torch.device) -> Session:
+    def _open(self, device: torch.device, while_starting: Callable[[], None]) -> Session:
         if device != self._device:
             self._device, self.telemetry = device, Telemetry(device)
         worker = self._pool.take(self._policy_here())
@@ -139,7 +144,7 @@ class Seat:
         except BaseException:
             worker.close()
             raise
-        session.attach()
+        session.attach(while_starting)
         if self.timed:
             self.hand_over = calibration.calibrate(session)
         elif not (self._policy.under_ncu or self._policy.launcher):

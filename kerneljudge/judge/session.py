@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from kerneljudge.wire.messages import Attach, Gauge, Play, Style, Trim
 from kerneljudge.wire.outputs import Outputs, parse_outputs
 from kerneljudge.worker.pool import Worker
 
+_PROMPT_ATTACH_S = 0.05
 _QUEUE_PATIENCE_S = 0.05
 _QUEUE_PATIENCE_PER_CALL_S = 0.0005
 
@@ -45,9 +46,12 @@ class Session:
         self._output_limit = 0
         self._waited = 0.0
 
-    def attach(self) -> None:
+    def attach(self, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is called if the worker is still starting."""
         self.worker.send(Attach(str(self.device.device)), [self.device.host_descriptor])
-        self.worker.expect("attached", self.worker.deadline())
+        if not self.worker.poll("attached", time.monotonic() + _PROMPT_ATTACH_S):
+            meanwhile()
+            self.worker.expect("attached", self.worker.deadline())
         host_memory.seal(self.device.host_descriptor)
         self.trim()
 

@@ -23,6 +23,7 @@ from kerneljudge.wire.messages import Gate, Profiler, Style
 # A call's seeds, and a box that holds the only reference to its input.
 _Call = tuple[Draw, list[Any]]
 _MAX_UNCHECKED_BYTES = 3 << 29
+_QUICK_GENERATOR_S = 0.2
 
 
 class WrongAnswer(SubmissionFault):
@@ -84,7 +85,9 @@ class Trial:
             self.input_dtypes = frozenset(tensor.dtype for tensor in packed[0].tensors)
         elif device != self._device:
             raise ProblemFault("bad-input", "generate_input moved one case to another device")
-        self._device, self.session = device, self.seat.session(device, packed[0].modules)
+        self._device = device
+        warm_checker = functools.partial(self._warm_checker, draws[0])
+        self.session = self.seat.session(device, packed[0].modules, warm_checker)
 
         copy_outputs = copy_outputs or not self.session.device.has_queue
         style = Style(
@@ -119,6 +122,13 @@ class Trial:
         if not check_later or played.input_bytes + played.outputs.size > _MAX_UNCHECKED_BYTES:
             self.check_all()
         return played
+
+    def _warm_checker(self, draw: Draw) -> None:
+        """Its first call loads GPU libraries. A slow generator suggests a call that costs more."""
+        is_cold = not self.problem.has_accepted and self._device != torch.device("cpu")
+        if is_cold and self.ledger.problem_s < _QUICK_GENERATOR_S:
+            with contextlib.suppress(ProblemRaised, ProblemFault):
+                self.problem.check(self.problem.generate(self.case, draw), None)
 
     @contextlib.contextmanager
     def _playing(self, account: str) -> Iterator[None]:
