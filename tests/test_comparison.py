@@ -10,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from kerneljudge.problem import tolerance
-from kerneljudge.problem.comparison import compare, undescribed
+from kerneljudge.problem.comparison import brief, compare
 from utils import (
     DeterministicContext,
     make_match_reference,
@@ -206,12 +206,11 @@ def test_a_match_reads_one_result_and_shares_its_kernels():
     assert log.names.count("amax") == 1
 
 
-def test_an_undescribed_mismatch_is_still_one():
-    right, wrong = torch.ones(3), torch.zeros(3)
-    with undescribed():
-        assert verbose_allclose(wrong, right) == ["values differ"]
-        assert verbose_allclose(right, right) == []
-    assert "3 of 3 values" in verbose_allclose(wrong, right)[0]
+@pytest.mark.parametrize("received", [nested(), nested(1.05), nested(2.0), nested(math.nan), None])
+def test_a_brief_checker_gives_the_same_verdict(received):
+    checker = make_match_reference(lambda _: nested(), rtol=0.1)
+    full, short = checker(None, received), brief(checker)(None, received)
+    assert short == (full if full[0] else (False, "mismatch with the reference: it differs"))
 
 
 @pytest.mark.gpu

@@ -291,20 +291,44 @@ def generate_input(size, seed):
     return normal(size, seed)
 """)
     assert result.failure is None
-    assert (tmp_path / "generated").read_text().split().count("256") == 8
+    assert (tmp_path / "generated").read_text().split().count("256") == 11
 
 
-def test_a_checker_that_needs_the_generators_own_object_is_still_questioned(lint_with):
-    result = lint_with("""
+@pytest.mark.parametrize("known", ["data is last", "torch.equal(data, last)"])
+def test_a_checker_that_needs_the_latest_input_is_still_questioned(lint_with, known):
+    result = lint_with(f"""
 def generate_input(size, seed):
     global last
     last = normal(size, seed)
     return last
 
 def check_implementation(data, output):
-    return data is last and torch.equal(output[:8], data[:8] * 2), ""
+    return {known} and torch.equal(output[:8], data[:8] * 2), ""
 """)
     assert "reference-passes" in named(result, "pass")
+    assert "rejects-dropped-tail" in named(result, "fail")
+
+
+def test_a_reference_may_need_the_generators_own_graph(lint_with):
+    result = lint_with("""
+def generate_input(size, seed):
+    given = normal(size, seed).requires_grad_()
+    return given, given.tanh(), normal(size, seed + 1)
+
+def ref_kernel(data):
+    return torch.autograd.grad(data[1], data[0], data[2])[0]
+""")
+    assert result.failure is None
+
+
+def test_a_checker_may_read_the_lines_of_a_mismatch(lint_with):
+    result = lint_with("""
+from kerneljudge.problem.comparison import verbose_allclose
+
+def check_implementation(data, output):
+    lines = verbose_allclose(output, data * 2)
+    return not lines or int(lines[0].split()[1]) <= len(data) // 10, ""
+""")
     assert "rejects-dropped-tail" in named(result, "fail")
 
 
@@ -316,6 +340,9 @@ class Sealed:
 
 def generate_input(size, seed):
     return normal(size, seed), Sealed()
+
+def ref_kernel(data):
+    return data[0] * 2
 """)
     assert "can't be sent" in check_of(result, "problem-runs").details[0]
 

@@ -47,7 +47,7 @@ def test_the_last_timed_round_is_checked(tmp_path):
 
 DESTRUCTIVE = """
 def check_implementation(data, output):
-    print(type(output).__name__, file=open("shown", "a"))
+    print(type(output).__name__, data.sum().item(), file=open("shown", "a"))
     expected = data * 2
     data.zero_()
     return torch.equal(output, expected), ""
@@ -59,5 +59,10 @@ def test_a_checker_is_warmed_on_an_input_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr(session, "_PROMPT_ATTACH_S", 0)
     monkeypatch.setattr(trials, "_QUICK_GENERATOR_S", 100)
     zeros = "def custom_kernel(data):\n    return data * 0\n"
-    assert judge(tmp_path, zeros, ON_GPU + DESTRUCTIVE).failure.reason == "wrong-answer"
-    assert (tmp_path / "shown").read_text().split()[:2] == ["NoneType", "Tensor"]
+    assert (
+        judge(tmp_path, zeros, ON_GPU + DESTRUCTIVE, mode="benchmark").failure.reason
+        == "wrong-answer"
+    )
+    warming, warmed_on, checking, checked_on = (tmp_path / "shown").read_text().split()[:4]
+    assert (warming, checking) == ("NoneType", "Tensor")
+    assert warmed_on != checked_on

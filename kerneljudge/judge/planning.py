@@ -12,7 +12,7 @@ from kerneljudge.wire.messages import Gate
 
 _ROUNDS_TO_AFFORD = 2 * TRUSTED_ROUNDS
 _SHORT_WINDOW_SHARE = 0.7
-_LEAST_GROWTH = 1.5
+_LEAST_GROWTH = 1.3
 _SHRINK = 4
 _LIVE_ATTEMPTS = 3
 

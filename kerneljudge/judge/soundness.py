@@ -7,7 +7,6 @@ import torch
 from kerneljudge.judge.record import Notice
 from kerneljudge.judge.session import Round
 from kerneljudge.judge.trial import Trial
-from kerneljudge.problem.comparison import undescribed
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import Packed, as_bytes
@@ -74,7 +73,6 @@ def _lookalike(output: torch.Tensor, packed: Packed) -> torch.Tensor | None:
 
 def _accepts(trial: Trial, data: Any, output: Any) -> bool:
     try:
-        with undescribed():
-            return trial.problem.check(data, output)[0]
+        return trial.problem.check(data, output, briefly=True)[0]
     except ProblemRaised:
         return False

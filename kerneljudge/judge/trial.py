@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import random
+import secrets
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.session import Round, Session
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem, ProblemRaised
-from kerneljudge.problem.seeds import Draw
+from kerneljudge.problem.seeds import Draw, fresh_draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.wire.messages import Gate, Profiler, Style
 
@@ -24,6 +25,7 @@ from kerneljudge.wire.messages import Gate, Profiler, Style
 _Call = tuple[Draw, list[Any]]
 _MAX_UNCHECKED_BYTES = 3 << 29
 _QUICK_GENERATOR_S = 0.2
+_SMALL_INPUT_BYTES = 256 << 20
 
 
 class WrongAnswer(SubmissionFault):
@@ -86,7 +88,7 @@ class Trial:
         elif device != self._device:
             raise ProblemFault("bad-input", "generate_input moved one case to another device")
         self._device = device
-        warm_checker = functools.partial(self._warm_checker, draws[0])
+        warm_checker = functools.partial(self._warm_checker, packed[0].size)
         self.session = self.seat.session(device, packed[0].modules, warm_checker)
 
         copy_outputs = copy_outputs or not self.session.device.has_queue
@@ -123,12 +125,22 @@ class Trial:
             self.check_all()
         return played
 
-    def _warm_checker(self, draw: Draw) -> None:
-        """Its first call loads GPU libraries. A slow generator suggests a call that costs more."""
+    def _warm_checker(self, input_bytes: int) -> None:
+        """Its first call loads GPU libraries. With a large or slow input it would cost more."""
         is_cold = not self.problem.has_accepted and self._device != torch.device("cpu")
-        if is_cold and self.ledger.problem_s < _QUICK_GENERATOR_S:
+        is_cheap = input_bytes <= _SMALL_INPUT_BYTES and self.ledger.problem_s < _QUICK_GENERATOR_S
+        if self.seat.timed and is_cold and is_cheap:
+            # No answer to a call's own input may exist before that call.
+            unrelated = fresh_draw(secrets.randbits(self.problem.seed_bits))
             with contextlib.suppress(ProblemRaised, ProblemFault):
-                self.problem.check(self.problem.generate(self.case, draw), None)
+                self.problem.check(self.problem.generate(self.case, unrelated), None)
+            self._settle("check_implementation")
+
+    def _settle(self, action: str) -> None:
+        try:
+            self.problem.settle()
+        except ProblemRaised as raised:
+            raise raised.as_fault(action) from None
 
     @contextlib.contextmanager
     def _playing(self, account: str) -> Iterator[None]:
@@ -149,10 +161,7 @@ class Trial:
     def _generate_shuffled(self, draws: list[Draw]) -> tuple[list[_Call], list[Packed]]:
         made = [(draw, *self.generate(draw)) for draw in draws]
         random.SystemRandom().shuffle(made)
-        try:
-            self.problem.settle()
-        except ProblemRaised as raised:
-            raise raised.as_fault("generate_input") from None
+        self._settle("generate_input")
         return [(draw, [data]) for draw, data, _ in made], [packed for _, _, packed in made]
 
     def _check(

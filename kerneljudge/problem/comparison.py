@@ -1,8 +1,6 @@
 """Compares a nested output with the reference's, and offers the checkers that problems call."""
 
 import cmath
-import contextlib
-import contextvars
 import copy
 import dataclasses
 import functools
@@ -21,7 +19,6 @@ from kerneljudge.problem.tolerance import NUMERIC_DTYPES, Tolerance, peak_usage
 _DESCRIBED_PARTS = 4  # a verdict has to fit popcorn's 64 KiB pipe, many times over
 MISMATCH_PREFIX = "mismatch with the reference: "
 _LISTED_PARTS = 16
-_describing = contextvars.ContextVar("describing", default=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,19 +52,18 @@ def compare(
     return Comparison(lines, max(tensor_usage, pairing.scalar_usage))
 
 
-@contextlib.contextmanager
-def undescribed() -> Iterator[None]:
-    """For answers that are meant to be wrong: saying where they are costs more than the check."""
-    token = _describing.set(False)
-    try:
-        yield
-    finally:
-        _describing.reset(token)
+@torch.no_grad()
+def _compare_briefly(received: Any, expected: Any, rtol: float, atol: float) -> Comparison:
+    """As `compare`, without the cost of describing a mismatch."""
+    pairing = _Pairing(Tolerance(rtol, atol))
+    pairing.add("output", received, expected)
+    pairs = (part[1:] for part in pairing.tensors)
+    used = math.inf if pairing.mismatches else peak_usage(pairs, pairing.tolerance)
+    return Comparison([] if used <= 1 else ["it differs"], max(used, pairing.scalar_usage))
 
 
 def is_exact_match(received: Any, expected: Any) -> bool:
-    with undescribed():
-        return not verbose_allequal(received, expected)
+    return not _compare_briefly(received, expected, 0, 0).mismatches
 
 
 def verbose_allclose(
@@ -86,9 +82,20 @@ def match_reference(
     data: Any, output: Any, reference: Callable[[Any], Any], rtol: float = 1e-5, atol: float = 1e-8
 ) -> tuple[bool, str]:
     """Check `output` against `reference(data)`."""
+    return _match(compare, data, output, reference, rtol, atol)
+
+
+def _match(
+    comparer: Callable[..., Comparison],
+    data: Any,
+    output: Any,
+    reference: Callable[[Any], Any],
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+) -> tuple[bool, str]:
     # A reference that writes into a buffer of `data` would otherwise be compared with itself.
     output = _unshared(output, {_storage_address(tensor) for tensor in _tensors(data)})
-    result = compare(output, reference(data), rtol, atol)
+    result = comparer(output, reference(data), rtol, atol)
     if result.mismatches:
         return False, MISMATCH_PREFIX + "\n".join(result.mismatches)
     return True, f"used {result.tolerance_used:.1%} of the tolerance ({Tolerance(rtol, atol)})"
@@ -99,6 +106,13 @@ def make_match_reference(
 ) -> Callable[[Any, Any], tuple[bool, str]]:
     """Make a `check_implementation(data, output)` from a reference, `rtol` and `atol`."""
     return functools.partial(match_reference, reference=reference, **tolerances)
+
+
+def brief(checker: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Stops one from `make_match_reference` describing mismatches. Others may need those lines."""
+    if isinstance(checker, functools.partial) and checker.func is match_reference:
+        return functools.partial(_match, _compare_briefly, *checker.args, **checker.keywords)
+    return checker
 
 
 class _Pairing:
@@ -176,8 +190,6 @@ class _Pairing:
 
 
 def _describe(pairing: _Pairing, max_print: int) -> list[str]:
-    if not _describing.get():
-        return ["values differ"]
     wrong = [part for part in pairing.tensors if peak_usage([part[1:]], pairing.tolerance) > 1]
     lines = []
     if len(pairing.tensors) > 1:

@@ -18,6 +18,7 @@ import torch
 
 from kerneljudge.faults import SHARING_ADVICE, MachineFault, ProblemFault
 from kerneljudge.problem.cases import Case
+from kerneljudge.problem.comparison import brief
 from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.seeds import DEFAULT_SEED_BITS, Draw
 
@@ -116,10 +117,12 @@ class Problem:
         with _guarded(self._folder, self._timeout), _PoisonedAllocations():
             return self._module.generate_input(**arguments)
 
-    def check(self, data: Any, output: Any) -> tuple[bool, str]:
+    def check(self, data: Any, output: Any, *, briefly: bool = False) -> tuple[bool, str]:
+        """`briefly` is for an output that is meant to be wrong, where only the verdict matters."""
+        checker = self._module.check_implementation
         try:
             with _guarded(self._folder, self._timeout):
-                verdict = self._module.check_implementation(data, output)
+                verdict = (brief(checker) if briefly else checker)(data, output)
         finally:
             del data  # or an exception would keep it, through this frame
         match verdict:

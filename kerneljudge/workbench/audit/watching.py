@@ -35,12 +35,12 @@ class WatchedProblem(AlteredProblem):
         self.input: Snapshot = {}
         self.output: Snapshot = {}
 
-    def check(self, data: Any, output: Any) -> tuple[bool, str]:
+    def check(self, data: Any, output: Any, *, briefly: bool = False) -> tuple[bool, str]:
         if not self.input:
             packed = pack(data)
             self.input = snapshot([packed.skeleton, packed.tensors])
             self.output = snapshot(output)
-        return super().check(data, output)
+        return super().check(data, output, briefly=briefly)
 
 
 def snapshot(value: Any) -> Snapshot:

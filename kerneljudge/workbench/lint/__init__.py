@@ -79,6 +79,7 @@ def _ask_questions(subject: Subject) -> str:
         return "reference.py defines no ref_kernel"
     if accepted is None:
         return "ref_kernel's own answer is unsound"
+    subject.prefer_copies(accepted.answer)
     wrong_answers.ask_wrong_answers(subject, accepted.answer)
     precision.ask_lower_precision(subject, accepted.answer)
     precision.ask_reference_error(subject, accepted.answer, accepted.message)

@@ -20,9 +20,6 @@ def ask_reference(subject: Subject) -> Accepted | None:
     finite_enough = _ask_finite(subject, answer)
 
     good, message = subject.check(map_tensors(answer, cloned), typical=True)
-    if not good:  # a contest's checker gets the generator's own object, and this one may need it
-        subject.kept = None
-        good, message = subject.check(map_tensors(answer, cloned), typical=True)
     if good:
         notes.passed("reference-passes")
     else:

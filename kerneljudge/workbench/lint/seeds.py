@@ -72,7 +72,8 @@ def ask_large_seeds(subject: Subject, *, with_answers: bool) -> None:
             public_draw(subject.case, _LARGEST_SECRET),
             public_draw(subject.case, _LARGEST_SECRET - 1),
         )
-    usual = _Texture.of(subject.packed())
+    assert subject.kept
+    usual = _Texture.of(subject.kept)
     flaws = []
     for name, (draw, neighbour) in neighbours.items():
         # A secret doesn't reach a seed that the case leaves to generate_input's default.

@@ -1,9 +1,9 @@
 """One case under lint: calls the problem, always on an unused input, and keeps what that cost."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -11,14 +11,13 @@ import torch
 from kerneljudge.faults import MachineFault, ProblemFault
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.comparison import undescribed
 from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.reference import Problem, ProblemRaised
 from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
-from kerneljudge.workbench.values import cloned, map_tensors
+from kerneljudge.workbench.values import are_equal, cloned, map_tensors
 
 
 def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
@@ -42,7 +41,8 @@ class Subject:
         self.problem, self.case, self.notes = problem, case, notes
         self.tested, self.timed = tested, timed
         self.input_varies = False
-        self.kept: Packed | None = None  # the case's own input: copying it beats generating it
+        self.kept: Packed | None = None  # the case's own input, which no call is given
+        self._copies = False
         self.cost = Cost()
         self.draw = public_draw(case, None)
         self.other_draw = fresh_draw(((self.draw.argument or 0) + 1) % (1 << problem.seed_bits))
@@ -50,7 +50,7 @@ class Subject:
         self._global_seeds = itertools.count()
 
     def generate(self, draw: Draw | None = None) -> Any:
-        if self.kept and not draw:
+        if self.kept and self._copies and not draw:
             data = self._copy(self.kept)
         else:
             with self._timed("generate"):
@@ -81,11 +81,22 @@ class Subject:
         """May overwrite `output`. A checker that raises has rejected it."""
         data = self.generate()
         try:
-            with self._timed("check", typical=typical), nullcontext() if typical else undescribed():
-                return self.problem.check(data, output)
+            with self._timed("check", typical=typical):
+                return self.problem.check(data, output, briefly=not typical)
         except ProblemRaised as raised:
             raise_unless_own_fault(self.problem, raised)
             return False, f"it raised {raised.summary}"
+
+    def prefer_copies(self, right: Any) -> None:
+        """Copying beats generating, but the problem may need its own object, or the latest one."""
+        self._copies = True
+        try:
+            self._copies = (
+                are_equal(self.answer(), right) and self.check(map_tensors(right, cloned))[0]
+            )
+        except ProblemRaised as raised:
+            raise_unless_own_fault(self.problem, raised)
+            self._copies = False
 
     def _copy(self, kept: Packed) -> Any:
         try:
@@ -96,7 +107,7 @@ class Subject:
         except Exception as error:
             raise _unsendable(error) from None
 
-    @contextmanager
+    @contextlib.contextmanager
     def _timed(self, account: str, *, typical: bool = True) -> Iterator[None]:
         self.problem.settle()
         held = 0
