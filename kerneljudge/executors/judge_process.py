@@ -81,10 +81,6 @@ def _warm_up() -> None:
     for dtype in (torch.float16, torch.float32):
         values = torch.randn(64, 64, dtype=dtype, device=device)
         compare(values @ values + values, values @ values + values)
-    if device.type == "cuda":
-        from kerneljudge.devices.driver import load_kernels
-
-        load_kernels(torch.cuda.current_device())
 
 
 def _judge(order: Order, scratch: Path, standby: Standby | None) -> Result:
