@@ -364,3 +364,22 @@ check_implementation = lambda data, output: ""
     zeros = check_of(result, "rejects-zeros")
     assert (zeros.status, zeros.figures["cases_asked"]) == ("fail", 1)
     assert "benchmark 0 (size: 256; seed: 2): lint stopped before it could ask" in zeros.details
+
+
+def test_an_answers_graph_is_freed_before_the_checker_needs_the_memory(lint_with):
+    result = lint_with("""
+import weakref
+
+class Temporary:
+    alive = weakref.WeakSet()
+
+def ref_kernel(data):
+    if Temporary.alive:
+        raise MemoryError
+    answer = data * torch.nn.Parameter(torch.tensor(2.0))
+    answer.grad_fn.metadata["temporary"] = temporary = Temporary()
+    Temporary.alive.add(temporary)
+    return answer
+""")
+    assert result.failure is None
+    assert "large-seeds" in named(result, "pass")

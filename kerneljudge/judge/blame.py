@@ -1,12 +1,13 @@
 """When a check fails or raises, finds out whether the problem or the submission is at fault."""
 
+import copy
 from typing import Any
 
 import torch
 
 from kerneljudge.faults import Fault, ProblemFault, SubmissionFault
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.comparison import MISMATCH_PREFIX, compare
+from kerneljudge.problem.comparison import MISMATCH_PREFIX, compare, leaves_of
 from kerneljudge.problem.reference import Problem, ProblemRaised
 from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import pack
@@ -27,7 +28,8 @@ def vouch(problem: Problem, case: Case, draw: Draw) -> Any:
     if not problem.has_answers:
         return None
     nan_is_news = not problem.allows_nan and not _has_nan(data)
-    answer = problem.answer(data)
+    answer = _without_graph(problem.answer(data))
+    del data
     if nan_is_news and _has_nan(answer):
         raise ProblemFault(
             "broken-problem",
@@ -88,6 +90,13 @@ def _raises_whatever_the_output(
                 continue
         return False
     return True
+
+
+def _without_graph(value: Any) -> Any:
+    """Autograd holds the temporaries of an nn.Module, and the checker needs that memory again."""
+    tensors = (leaf for leaf in leaves_of(value) if isinstance(leaf, torch.Tensor))
+    detached = {id(tensor): tensor.detach() for tensor in tensors if tensor.grad_fn}
+    return copy.deepcopy(value, detached) if detached else value
 
 
 def _has_nan(value: Any) -> bool:
