@@ -35,6 +35,7 @@ def test_the_next_round_finds_the_wrong_answer_and_leaves_the_worker_usable(tmp_
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_the_last_timed_round_is_checked(tmp_path):
     options = {"reference": ON_GPU, "mode": "benchmark", "max_rounds": 3}
     honest = judge(tmp_path / "honest", wrong_at(-1), **options).benchmarks[0]
@@ -55,6 +56,7 @@ def check_implementation(data, output):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_a_checker_is_warmed_on_an_input_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr(session, "_PROMPT_ATTACH_S", 0)
     monkeypatch.setattr(trials, "_QUICK_GENERATOR_S", 100)

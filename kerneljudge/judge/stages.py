@@ -25,6 +25,10 @@ _FILES_HINT = (
     "A submission gets only the problem's source files, from its top level and its Python "
     "packages; data files stay private. KERNELJUDGE_READ shows it other paths."
 )
+_TENANT_HINT = (
+    "Another process had a context on this GPU. It may have upset the clock's calibration, "
+    "so judge this again on an idle GPU before relying on the verdict."
+)
 
 
 def as_fault(error: Exception) -> Fault:
@@ -160,8 +164,13 @@ class Stages:
 
         if fault is None:
             return replace(result, message=clean(result.message))
-        lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
-        detail = fault.detail or (_FILES_HINT if lacks_file else "")
+        detail = fault.detail or self._hint(fault)
         failure = Failure(fault.owner, fault.reason, clean(fault.message), clean(detail))
         seed = trial.failed_draw.argument if trial.failed_draw else None
         return replace(result, status="fail", failure=failure, failed_seed=seed)
+
+    def _hint(self, fault: Fault) -> str:
+        if fault.reason == "tampering" and self._seat.telemetry.other_processes():
+            return _TENANT_HINT
+        lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
+        return _FILES_HINT if lacks_file else ""
