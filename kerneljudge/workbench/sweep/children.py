@@ -46,8 +46,11 @@ def run_child(
                     raise cancelled()
             code = child.returncode
         finally:
-            if child.returncode is None:  # ncu's program may have left the group
-                processes.send_signal(processes.descendants(child.pid), signal.SIGKILL)
+            if child.returncode is None:
+                # ncu's program may have left the group. ncu goes first, or it would report
+                # our signal as that program's error.
+                tree = [child.pid, *processes.descendants(child.pid)]
+                processes.send_signal(tree, signal.SIGKILL)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()

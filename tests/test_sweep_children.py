@@ -1,0 +1,25 @@
+"""Stopping a tool that overruns, along with the program that it started."""
+
+import os
+import threading
+import time
+
+from kerneljudge.workbench.sweep.children import run_child
+from kerneljudge.worker.processes import has_ended
+
+# As ncu does, it runs a program outside its own group and says how that ended.
+TOOL = 'setsid sleep 30 & echo $!; wait $!; echo "the program ended with $?"'
+
+
+def test_a_tool_that_overruns_does_not_report_our_kill_as_the_programs_ending(monkeypatch):
+    kill = os.kill
+
+    def kill_and_lose_the_processor(pid, number):
+        kill(pid, number)
+        time.sleep(0.3)
+
+    monkeypatch.setattr(os, "kill", kill_and_lose_the_processor)
+    ending = run_child(["sh", "-c", TOOL], {}, 1.0, threading.Event())
+    program, *more = ending.output.splitlines()
+    assert (ending.code, more) == (None, [])
+    assert has_ended(int(program))
