@@ -150,27 +150,6 @@ def test_a_signal_leaves_nothing_on_the_gpu(tmp_path, number):
     assert not gpu_processes() - before
 
 
-@pytest.mark.alone
-def test_a_busy_gpu_is_refused(tmp_path):
-    tenant = """
-import time, torch
-end = time.monotonic() + 60
-torch.cuda._sleep(1)
-print(flush=True)
-while time.monotonic() < end:
-    torch.cuda._sleep(200_000_000)
-    torch.cuda.synchronize()
-"""
-    with subprocess.Popen([sys.executable, "-c", tenant], stdout=subprocess.PIPE) as busy:
-        try:
-            busy.stdout.readline()
-            failure = judge(tmp_path, DOUBLES, ON_GPU, mode="benchmark").failure
-        finally:
-            busy.kill()
-    assert (failure.owner, failure.reason) == ("machine", "sharing")
-    assert "another program is probably using it" in failure.message
-
-
 def test_refused_sharing_says_what_to_change(tmp_path, monkeypatch):
     from cuda.bindings import driver as cu
 

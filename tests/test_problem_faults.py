@@ -7,9 +7,7 @@ import torch
 
 from kerneljudge.cli.process import exit_code
 from kerneljudge.devices import selection
-from kerneljudge.devices.telemetry import Telemetry
 from kerneljudge.faults import MachineFault
-from kerneljudge.judge import calibration
 from support import DOUBLES, DOUBLING, ONE_CASE, evaluation_of, judge, make_job, write_problem
 
 RAISING_CHECKER = "def check_implementation(data, output):\n    raise KeyError('typo')\n"
@@ -208,17 +206,3 @@ def test_a_count_flops_of_another_kind_costs_no_score(tmp_path):
     (case,) = judge(tmp_path, DOUBLES, own_helper, mode="benchmark", budget_s=0.3).benchmarks
     assert (case.status, case.flops) == ("pass", None)
     assert "no-flops" in [warning.code for warning in case.warnings]
-
-
-@pytest.mark.parametrize("tenants", [None, 0, 1])
-def test_a_window_that_is_too_short_names_another_tenant(tmp_path, monkeypatch, tenants):
-    calibrate = calibration.calibrate
-    monkeypatch.setattr(
-        calibration,
-        "calibrate",
-        lambda session: replace(calibrate(session), shortest_window_ns=1e12),
-    )
-    monkeypatch.setattr(Telemetry, "other_processes", lambda _: tenants)
-    failure = judge(tmp_path, mode="benchmark").failure
-    assert failure.reason == "tampering"
-    assert ("on an idle GPU" in failure.detail) == bool(tenants)

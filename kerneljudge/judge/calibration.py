@@ -23,6 +23,13 @@ _CPU_COLD_START_NS = 1e6  # a lone call also wakes threads and fills caches that
 _CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches has a half
 
 
+class ShortWindow(SubmissionFault):
+    """Less time than the hand-over allows. It proves tampering only if the calibration is sound."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("tampering", message)
+
+
 @dataclass(frozen=True)
 class HandOver:
     """What the judge's clock reads beyond the worker's own work.
@@ -62,10 +69,9 @@ class HandOver:
     def sample_ns(self, played: Round, full_batch: int = 1) -> float:
         window = played.window
         if window.elapsed_ns < self.shortest_window_ns:
-            raise SubmissionFault(
-                "tampering",
+            raise ShortWindow(
                 f"the worker signalled done after {window.elapsed_ns / 1e3:.0f} µs, and merely "
-                f"handing it the GPU takes {self.empty_ns / 1e3:.0f} µs",
+                f"handing it the GPU takes {self.empty_ns / 1e3:.0f} µs"
             )
         return (window.elapsed_ns + window.stolen_ns - self.of(played, full_batch)) / played.calls
 

@@ -4,8 +4,8 @@ import math
 import statistics
 
 from kerneljudge.devices.telemetry import Reading
-from kerneljudge.faults import SubmissionFault
 from kerneljudge.judge import soundness
+from kerneljudge.judge.calibration import ShortWindow
 from kerneljudge.judge.planning import Planner
 from kerneljudge.judge.record import Clocks, Notice, Timing
 from kerneljudge.judge.sampling import Sampler
@@ -114,7 +114,7 @@ class Measurement:
         score = audited(summary.mean, solo, slack)
         if score < -max(_CREDIBLE_ERRORS * error, slack):
             message = f"a call took {score / 1e3:.1f} µs: part of the hand-over was skipped"
-            raise SubmissionFault("tampering", message)
+            raise ShortWindow(message)
         timing = Timing(
             mean_ns=max(score, error),
             std_ns=summary.std,

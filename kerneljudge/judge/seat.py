@@ -41,6 +41,8 @@ class Seat:
         self._device: torch.device | None = None
         self._stage = StageLimit(None)
         self.timed = False
+        self.is_only_seat = False  # else the other seats' workers would count as tenants
+        self.tenants_at_calibration = 0
         self.memory_is_tight = False  # then both sides free their caches around each check
 
     def session(
@@ -146,11 +148,16 @@ class Seat:
             raise
         session.attach(while_starting)
         if self.timed:
+            before = self._count_tenants()
             self.hand_over = calibration.calibrate(session)
+            self.tenants_at_calibration = max(before, self._count_tenants())
         elif not (self._policy.under_ncu or self._policy.launcher):
             calibration.check_sharing(session)
         session.trim()
         return session
+
+    def _count_tenants(self) -> int:
+        return (self.telemetry.other_processes() or 0) if self.is_only_seat else 0
 
 
 @contextlib.contextmanager

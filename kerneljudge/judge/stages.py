@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from kerneljudge.faults import Fault, MachineFault, Owner, ProblemFault, several_gpus
-from kerneljudge.judge import profiles
+from kerneljudge.judge import profiles, tenants
 from kerneljudge.judge.blame import JudgeDisabled
+from kerneljudge.judge.calibration import ShortWindow
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.measuring import measure
@@ -26,8 +27,8 @@ _FILES_HINT = (
     "packages; data files stay private. KERNELJUDGE_READ shows it other paths."
 )
 _TENANT_HINT = (
-    "Another process had a context on this GPU. It may have upset the clock's calibration, "
-    "so judge this again on an idle GPU before relying on the verdict."
+    "Another process had a context on this GPU. Unless the submission started it, "
+    "judge this again on an idle GPU before relying on the verdict."
 )
 
 
@@ -69,6 +70,7 @@ class Stages:
         job = self._job
         validate_cases(job, self._problem)
         self._seat.timed = job.mode in ("benchmark", "leaderboard")
+        self._seat.is_only_seat = True
         if self._stage("test", job.tests, self._test, job.test_timeout_s):
             action = self._profile if job.mode == "profile" else self._benchmark
             self._stage("benchmark", job.benchmarks, action, job.benchmark_timeout_s)
@@ -141,8 +143,11 @@ class Stages:
         sampler = Sampler(trial, seeds, self._budget_s / self._cases_left, settings.timeout_s)
         try:
             timing, notices = measure(sampler, settings)
+        except ShortWindow as fault:
+            raise tenants.blame(fault, self._seat.tenants_at_calibration) from None
         finally:
             self._budget_s -= sampler.spent_s
+        timing, notices = tenants.report(timing, notices, self._seat.tenants_at_calibration)
         try:
             flops = trial.problem.flops(trial.case)
         except ProblemRaised as raised:  # the name may be a helper of the problem's own

@@ -1,0 +1,153 @@
+"""Another user of the GPU is reported, and is never taken for the submission's tampering."""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from kerneljudge.devices.telemetry import Reading, Telemetry
+from kerneljudge.judge import calibration
+from support import DOUBLES, ON_GPU, judge
+
+SHORT_WINDOW = {"shortest_window_ns": 1e12}
+NEGATIVE_SCORE = {"light_ns": 1e12, "heavy_ns": 1e12, "empty_ns": 1e12}
+
+
+def count_tenants(monkeypatch, before, after, later):
+    """What NVML says before the calibration, after it, and from then on."""
+    counts = itertools.chain([before, after], itertools.repeat(later))
+    monkeypatch.setattr(Telemetry, "other_processes", lambda _: next(counts))
+    monkeypatch.setattr(Telemetry, "read", lambda _: Reading(1980, 2619, []))
+
+
+def after_calibrating(monkeypatch, change):
+    calibrate = calibration.calibrate
+    monkeypatch.setattr(calibration, "calibrate", lambda session: change(calibrate(session)))
+
+
+def shared_gpu_warnings(case):
+    return [each.message for each in case.warnings if each.code == "shared-gpu"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "may_be_low"),
+    [((1, 0, 0), True), ((0, 2, 0), True), ((1, 1, 3), True), ((0, 0, 1), False)],
+)
+def test_every_case_reports_a_tenant_once(tmp_path, monkeypatch, counts, may_be_low):
+    count_tenants(monkeypatch, *counts)
+    cases = "size: 64; seed: 1\nsize: 32; seed: 2\n"
+    first, second = judge(tmp_path, cases=cases, mode="benchmark", max_rounds=2).benchmarks
+    for case in first, second:
+        (warning,) = shared_gpu_warnings(case)
+        assert ("too low" in warning) == may_be_low
+        assert case.timing.clocks.other_processes == max(counts)
+
+
+@pytest.mark.parametrize("count", [None, 0])
+def test_no_tenant_is_no_warning(tmp_path, monkeypatch, count):
+    count_tenants(monkeypatch, count, count, count)
+    (case,) = judge(tmp_path, mode="benchmark", max_rounds=2).benchmarks
+    assert (shared_gpu_warnings(case), case.timing.clocks.other_processes) == ([], count)
+
+
+@pytest.mark.parametrize("inflated", [SHORT_WINDOW, NEGATIVE_SCORE], ids=["window", "score"])
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        ((1, 0, 0), ("machine", "sharing", False)),
+        ((0, 0, 0), ("submission", "tampering", False)),
+        ((0, 0, 1), ("submission", "tampering", True)),
+    ],
+)
+def test_only_a_tenant_from_before_the_import_excuses_too_short_a_time(
+    tmp_path, monkeypatch, inflated, counts, verdict
+):
+    count_tenants(monkeypatch, *counts)
+    after_calibrating(monkeypatch, lambda hand_over: replace(hand_over, **inflated))
+    result = judge(tmp_path, mode="benchmark", max_rounds=10)
+    failure = result.failure
+    assert (failure.owner, failure.reason, "on an idle GPU" in failure.detail) == verdict
+    assert result.score_ns is None
+
+
+def test_a_tenant_excuses_no_wrong_answer(tmp_path, monkeypatch):
+    count_tenants(monkeypatch, 1, 1, 1)
+    failure = judge(tmp_path, DOUBLES.replace("2", "3"), mode="benchmark").failure
+    assert (failure.owner, failure.reason) == ("submission", "wrong-answer")
+
+
+TENANT = """
+import sys, time, torch
+cycles, pause = int(sys.argv[1]), float(sys.argv[2])
+end = time.monotonic() + 60
+torch.cuda._sleep(1)
+print(flush=True)
+while time.monotonic() < end:
+    torch.cuda._sleep(cycles)
+    torch.cuda.synchronize()
+    time.sleep(pause)
+"""
+
+
+@contextlib.contextmanager
+def tenant(cycles, pause_s):
+    command = [sys.executable, "-c", TENANT, str(cycles), str(pause_s)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline()
+            yield process
+        finally:
+            process.kill()
+
+
+def judge_as_tenant_leaves(folder, monkeypatch, cycles, pause_s):
+    def leave(hand_over):
+        process.kill()
+        process.wait()
+        return hand_over
+
+    with tenant(cycles, pause_s) as process:
+        after_calibrating(monkeypatch, leave)
+        return judge(folder, DOUBLES, ON_GPU, mode="benchmark")
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_a_busy_gpu_is_refused(tmp_path):
+    with tenant(200_000_000, 0):
+        failure = judge(tmp_path, DOUBLES, ON_GPU, mode="benchmark").failure
+    assert (failure.owner, failure.reason) == ("machine", "sharing")
+    assert "another program is probably using it" in failure.message
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_the_judges_own_workers_are_no_tenants(tmp_path):
+    crashes_once = (
+        "import os\ncustom_kernel = lambda data: data * 2 if len(data) > 8 else os._exit(1)"
+    )
+    cases = "size: 64; seed: 1\nsize: 8; seed: 2\nsize: 64; seed: 3\n"
+    first, crashed, last = judge(tmp_path, crashes_once, ON_GPU, cases, mode="benchmark").benchmarks
+    assert crashed.failure.reason == "crash"
+    assert [case.timing.clocks.other_processes for case in (first, last)] == [0, 0]
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_an_idle_tenant_that_leaves_after_the_calibration_is_reported(tmp_path, monkeypatch):
+    (case,) = judge_as_tenant_leaves(tmp_path, monkeypatch, 1, 60).benchmarks
+    assert (len(shared_gpu_warnings(case)), case.timing.clocks.other_processes) == (1, 1)
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+@pytest.mark.parametrize("cycles", [1, 200_000])
+def test_a_tenant_of_short_kernels_is_not_blamed_on_the_submission(tmp_path, monkeypatch, cycles):
+    result = judge_as_tenant_leaves(tmp_path, monkeypatch, cycles, 0)
+    if result.failure:
+        assert (result.failure.owner, result.failure.reason) == ("machine", "sharing")
+    else:
+        assert shared_gpu_warnings(result.benchmarks[0])
