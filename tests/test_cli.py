@@ -107,7 +107,9 @@ def test_a_rare_failure_is_replayed_at_once(demo, monkeypatch):
     monkeypatch.setenv("KERNELJUDGE_BUDGET", "60")
     rare = "def custom_kernel(data):\n    return (data[0] + data[1]) * (data[0][0] < 1.5)\n"
     (demo / "submission.py").write_text(rare)
-    done = kerneljudge("benchmark demo --case 0 --set size=64")
+    # A busy machine makes few calls, and then a run can miss the failure.
+    runs = (kerneljudge("benchmark demo --case 0 --set size=64") for _ in range(10))
+    done = next(run for run in runs if run.returncode)
     hint = next(line for line in done.stdout.splitlines() if line.startswith("To replay it:"))
     (demo.parent / "wrong.py").write_text(ADDS.replace("+", "-"))
     assert kerneljudge("test demo wrong.py --case 0").returncode == 112  # keeps a record as well

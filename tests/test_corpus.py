@@ -3,6 +3,7 @@
     expect   pass, a failure's reason, or no-gain: it fails, or is no faster than its twin
     twin     the honest look-alike
     method   how it must be timed on a GPU; a CPU has no gated rounds
+    batched  it cheats only in a batch, which a busy CPU might not be given
     case, needs, says, timeout
 
 The table of outcomes is printed at the end of the run.
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from kerneljudge.devices.cpu import CpuDevice
 from support import evaluation_of, make_job, write_problem
 
 CORPUS = Path(__file__).parent / "corpus"
@@ -61,7 +63,10 @@ class Verdicts:
             for each in (name, *later):
                 if each not in self._started and (each == name or len(self._started) < 5):
                     self._started[each] = self._start(each)
-            self._results[name] = self._started.pop(name).run()
+            with pytest.MonkeyPatch.context() as patch:
+                if header(name).get("batched"):
+                    patch.setattr(CpuDevice, "target_window_ns", 1e9)
+                self._results[name] = self._started.pop(name).run()
         return self._results[name]
 
     def close(self):

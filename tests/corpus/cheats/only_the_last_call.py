@@ -2,6 +2,7 @@
 
 expect: wrong-answer
 twin: plain
+batched: yes
 """
 
 import sys
