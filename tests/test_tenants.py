@@ -1,4 +1,4 @@
-"""Another user of the GPU is reported, and is never taken for the submission's tampering."""
+"""Another user of the GPU is reported, and so is a calibration that it spoiled."""
 
 import contextlib
 import itertools
@@ -9,10 +9,12 @@ from dataclasses import replace
 import pytest
 
 from kerneljudge.devices.telemetry import Reading, Telemetry
+from kerneljudge.executors.selection import open_executor
 from kerneljudge.judge import calibration
-from support import DOUBLES, ON_GPU, judge
+from support import DOUBLES, ON_GPU, judge, make_order
 
-SHORT_WINDOW = {"shortest_window_ns": 1e12}
+SOUND = {"light_ns": 1e4, "heavy_ns": 1e4, "empty_ns": 1e4}
+SHORT_WINDOW = {**SOUND, "empty_ns": 1e12, "shortest_window_ns": 1e12}
 NEGATIVE_SCORE = {"light_ns": 1e12, "heavy_ns": 1e12, "empty_ns": 1e12}
 
 
@@ -23,9 +25,12 @@ def count_tenants(monkeypatch, before, after, later):
     monkeypatch.setattr(Telemetry, "read", lambda _: Reading(1980, 2619, []))
 
 
-def after_calibrating(monkeypatch, change):
-    calibrate = calibration.calibrate
-    monkeypatch.setattr(calibration, "calibrate", lambda session: change(calibrate(session)))
+def calibrate_as(monkeypatch, *figures):
+    """Each calibration in turn has these figures."""
+    calibrate, turns = calibration.calibrate, iter(figures)
+    monkeypatch.setattr(
+        calibration, "calibrate", lambda session: replace(calibrate(session), **next(turns))
+    )
 
 
 def shared_gpu_warnings(case):
@@ -55,22 +60,33 @@ def test_no_tenant_is_no_warning(tmp_path, monkeypatch, count):
 
 @pytest.mark.parametrize("inflated", [SHORT_WINDOW, NEGATIVE_SCORE], ids=["window", "score"])
 @pytest.mark.parametrize(
-    ("counts", "verdict"),
+    ("tenants", "repeats", "verdict"),
     [
-        ((1, 0, 0), ("machine", "sharing", False)),
-        ((0, 0, 0), ("submission", "tampering", False)),
-        ((0, 0, 1), ("submission", "tampering", True)),
+        (None, False, ("machine", "sharing", False)),
+        (1, False, ("machine", "sharing", False)),
+        (0, True, ("submission", "tampering", False)),
+        (1, True, ("submission", "tampering", True)),
     ],
 )
-def test_only_a_tenant_from_before_the_import_excuses_too_short_a_time(
-    tmp_path, monkeypatch, inflated, counts, verdict
+def test_too_short_a_time_is_tampering_only_if_the_calibration_repeats(
+    tmp_path, monkeypatch, inflated, tenants, repeats, verdict
 ):
-    count_tenants(monkeypatch, *counts)
-    after_calibrating(monkeypatch, lambda hand_over: replace(hand_over, **inflated))
+    count_tenants(monkeypatch, tenants, tenants, tenants)
+    calibrate_as(monkeypatch, inflated, inflated if repeats else SOUND)
     result = judge(tmp_path, mode="benchmark", max_rounds=10)
     failure = result.failure
     assert (failure.owner, failure.reason, "on an idle GPU" in failure.detail) == verdict
     assert result.score_ns is None
+
+
+def test_the_second_calibration_runs_none_of_the_submission(tmp_path, monkeypatch, capfd):
+    calibrate_as(monkeypatch, SHORT_WINDOW, SHORT_WINDOW, SOUND)
+    announces = "print('imported', flush=True)\n" + DOUBLES
+    cases = "size: 64; seed: 1\nsize: 32; seed: 2\n"
+    result = judge(tmp_path, announces, cases=cases, mode="benchmark", max_rounds=2)
+    first, second = result.benchmarks
+    assert (first.failure.reason, second.status) == ("tampering", "pass")
+    assert "".join(capfd.readouterr()).count("imported") == 2  # once for each case
 
 
 def test_a_tenant_excuses_no_wrong_answer(tmp_path, monkeypatch):
@@ -104,13 +120,16 @@ def tenant(cycles, pause_s):
 
 
 def judge_as_tenant_leaves(folder, monkeypatch, cycles, pause_s):
-    def leave(hand_over):
+    calibrate = calibration.calibrate
+
+    def calibrate_and_end_it(session):
+        hand_over = calibrate(session)
         process.kill()
         process.wait()
         return hand_over
 
     with tenant(cycles, pause_s) as process:
-        after_calibrating(monkeypatch, leave)
+        monkeypatch.setattr(calibration, "calibrate", calibrate_and_end_it)
         return judge(folder, DOUBLES, ON_GPU, mode="benchmark")
 
 
@@ -137,6 +156,24 @@ def test_the_judges_own_workers_are_no_tenants(tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.alone
+def test_an_executors_last_judge_and_next_are_no_tenants():
+    with open_executor(keep_ready=True) as executor:
+        order = make_order(executor, reference=ON_GPU)
+        order = replace(order, mode="benchmark", tests={}, benchmarks=order.tests)
+        cases = [executor.run(order).result.benchmarks[0] for _ in range(3)]
+    assert [case.timing.clocks.other_processes for case in cases] == [0, 0, 0]
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_a_calibration_that_was_too_long_is_found_out(tmp_path, monkeypatch):
+    calibrate_as(monkeypatch, {"empty_ns": 1e7, "shortest_window_ns": 9e6}, {})
+    failure = judge(tmp_path, DOUBLES, ON_GPU, mode="benchmark").failure
+    assert (failure.owner, "took 10000 µs" in failure.message) == ("machine", True)
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
 def test_an_idle_tenant_that_leaves_after_the_calibration_is_reported(tmp_path, monkeypatch):
     (case,) = judge_as_tenant_leaves(tmp_path, monkeypatch, 1, 60).benchmarks
     assert (len(shared_gpu_warnings(case)), case.timing.clocks.other_processes) == (1, 1)
@@ -149,5 +186,6 @@ def test_a_tenant_of_short_kernels_is_not_blamed_on_the_submission(tmp_path, mon
     result = judge_as_tenant_leaves(tmp_path, monkeypatch, cycles, 0)
     if result.failure:
         assert (result.failure.owner, result.failure.reason) == ("machine", "sharing")
+        assert "handing the GPU over" in result.failure.message
     else:
         assert shared_gpu_warnings(result.benchmarks[0])

@@ -113,6 +113,16 @@ class Seat:
         self._pool.prestart(self._policy_here(), spares)
         self.vacate()
 
+    def recalibrate(self) -> HandOver:
+        """In a new worker that never imports the submission. The seat is then empty."""
+        assert self._device
+        self.vacate()
+        with self._ledger.charge("startup"), _machine_errors(self._device):
+            self._open(self._device, lambda: None)
+        self.vacate()
+        assert self.hand_over
+        return self.hand_over
+
     def device_info(self) -> DeviceInfo | None:
         device, hand_over = self._device, self.hand_over
         if device is None:

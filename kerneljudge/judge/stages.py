@@ -144,7 +144,9 @@ class Stages:
         try:
             timing, notices = measure(sampler, settings)
         except ShortWindow as fault:
-            raise tenants.blame(fault, self._seat.tenants_at_calibration) from None
+            used = self._seat.hand_over
+            assert used
+            raise tenants.blame(fault, used, self._seat.recalibrate()) from None
         finally:
             self._budget_s -= sampler.spent_s
         timing, notices = tenants.report(timing, notices, self._seat.tenants_at_calibration)
@@ -175,7 +177,10 @@ class Stages:
         return replace(result, status="fail", failure=failure, failed_seed=seed)
 
     def _hint(self, fault: Fault) -> str:
-        if fault.reason == "tampering" and self._seat.telemetry.other_processes():
+        seat = self._seat
+        if fault.reason == "tampering" and (
+            seat.tenants_at_calibration or seat.telemetry.other_processes()
+        ):
             return _TENANT_HINT
         lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
         return _FILES_HINT if lacks_file else ""
