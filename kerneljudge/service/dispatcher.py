@@ -23,6 +23,7 @@ BACK_OFF_S = (5.0, 30.0, 180.0)
 MAX_CRASHES = 5  # a job that takes the service down must not do so for ever
 TICK_S = 1.0  # an upload wakes a thread at once; this finds retries, and the jobs of `admin`
 STUCK_S = 10.0  # Ray's calls have no timeout, and wait for a head that is gone
+_DISTURBANCES = frozenset({"shared-gpu", "throttled", "clock-drift"})
 _REPLACED = "kerneljudge has changed on disk, so jobs wait; restart `kerneljudge serve`"
 
 _log = logging.getLogger(__name__)
@@ -158,6 +159,15 @@ class Dispatcher:
             self._metrics.verdicts.labels(claim.gpu, claim.mode, verdict.status).inc()
             seconds = time.time() - claim.started
             _log.info("submission %d: %s %s in %.1f s", number, claim.mode, verdict.status, seconds)
+            if verdict.score_ns is not None:
+                self._report_disturbances(claim, outcome.result)
+
+    def _report_disturbances(self, claim: Claim, result: Result) -> None:
+        """The author sees these warnings too, but only an organiser can act on them."""
+        codes = {warning.code for case in result.benchmarks for warning in case.warnings}
+        for code in sorted(codes & _DISTURBANCES):
+            _log.warning("submission %d: ranked with the warning %s", claim.submission_id, code)
+            self._metrics.disturbed.labels(claim.gpu, code).inc()
 
     def _store(self, write: Callable[[], object]) -> object:
         """Outlasts a database that is down or full. After a stop, `recover` finds the job."""

@@ -18,6 +18,9 @@ class Metrics:
         self.accepted = self._counter("submissions", "Accepted uploads", "leaderboard", "mode")
         self.verdicts = self._counter("verdicts", "Stored verdicts", "gpu", "mode", "status")
         self.requeues = self._counter("requeues", "Jobs put back after a machine fault", "gpu")
+        self.disturbed = self._counter(
+            "disturbed", "Ranked scores with a warning about the GPU", "gpu", "warning"
+        )
         self.wait = self._durations("wait", "From the upload to the start of a run")
         self.run = self._durations("run", "From the start of a run to its outcome")
         self.jobs = self._gauge("jobs", "Jobs in the queue", "gpu", "state")

@@ -40,7 +40,7 @@ def script(**steps):
 
 
 class Scripted(Executor):
-    """A submission is JSON: its `ns`, `err`, `method`, `fault` and what it `says`."""
+    """A submission is JSON: its `ns`, `err`, `method`, `fault`, `warning` and what it `says`."""
 
     def __init__(self):
         self.capacity, self.orders, self.overrides = {"CPU": 1}, [], {}
@@ -75,7 +75,7 @@ class Scripted(Executor):
         if order.mode == "profile":
             measured = {"profile": Profile("µ table???>>>", [], b'{"traceEvents": []}')}
         common = {"message": says, "failure": failure, "seeds": [987654321]}
-        common["warnings"] = [Notice("noisy", says)] if says else []
+        common["warnings"] = [Notice(steps.get("warning", "noisy"), says)] if says else []
 
         def results(cases, extra):
             status, extra = ("fail", {}) if failure else ("pass", extra)

@@ -192,6 +192,18 @@ def test_invites(site):
     refused(bob.upload(), 403, "invite code")
 
 
+def test_an_organiser_hears_of_a_score_from_a_disturbed_gpu(site, caplog):
+    ann = site.user()
+    shared = ann.rank(warning="shared-gpu", says="a secret")
+    ann.rank(warning="noisy", says="a secret")
+    ann.judge(script(warning="throttled", says="a secret"), "benchmark")
+    ann.judge()  # the jobs before it are now wholly settled
+    logged = [record.message for record in caplog.records if "warning" in record.message]
+    assert logged == [f"submission {shared}: ranked with the warning shared-gpu"]
+    counts = [line for line in ann.get("/metrics").text.splitlines() if "disturbed_total{" in line]
+    assert counts == ['kerneljudge_disturbed_total{gpu="CPU",warning="shared-gpu"} 1.0']
+
+
 def test_health_and_metrics(site):
     ann = site.user()
     ann.judge()
