@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 
 from kerneljudge.devices.telemetry import Reading, Telemetry
 from kerneljudge.executors.selection import open_executor
+from kerneljudge.faults import MachineFault
 from kerneljudge.judge import calibration
 from support import DOUBLES, ON_GPU, judge, make_order
 
@@ -26,11 +28,15 @@ def count_tenants(monkeypatch, before, after, later):
 
 
 def calibrate_as(monkeypatch, *figures):
-    """Each calibration in turn has these figures."""
+    """Each calibration in turn has these figures, or raises this fault."""
     calibrate, turns = calibration.calibrate, iter(figures)
-    monkeypatch.setattr(
-        calibration, "calibrate", lambda session: replace(calibrate(session), **next(turns))
-    )
+
+    def next_turn(session):
+        if isinstance(turn := next(turns), MachineFault):
+            raise turn
+        return replace(calibrate(session), **turn)
+
+    monkeypatch.setattr(calibration, "calibrate", next_turn)
 
 
 def shared_gpu_warnings(case):
@@ -60,23 +66,33 @@ def test_no_tenant_is_no_warning(tmp_path, monkeypatch, count):
 
 @pytest.mark.parametrize("inflated", [SHORT_WINDOW, NEGATIVE_SCORE], ids=["window", "score"])
 @pytest.mark.parametrize(
-    ("tenants", "repeats", "verdict"),
-    [
-        (None, False, ("machine", "sharing", False)),
-        (1, False, ("machine", "sharing", False)),
-        (0, True, ("submission", "tampering", False)),
-        (1, True, ("submission", "tampering", True)),
-    ],
+    ("share", "verdict"), [(0, ("machine", "sharing")), (0.5, ("submission", "tampering"))]
 )
-def test_too_short_a_time_is_tampering_only_if_the_calibration_repeats(
-    tmp_path, monkeypatch, inflated, tenants, repeats, verdict
+def test_too_short_a_time_is_excused_only_if_a_second_calibration_explains_it(
+    tmp_path, monkeypatch, inflated, share, verdict
 ):
-    count_tenants(monkeypatch, tenants, tenants, tenants)
-    calibrate_as(monkeypatch, inflated, inflated if repeats else SOUND)
+    count_tenants(monkeypatch, 1, 1, 1)
+    calibrate_as(monkeypatch, inflated, {name: share * ns for name, ns in inflated.items()})
     result = judge(tmp_path, mode="benchmark", max_rounds=10)
     failure = result.failure
-    assert (failure.owner, failure.reason, "on an idle GPU" in failure.detail) == verdict
-    assert result.score_ns is None
+    assert (failure.owner, failure.reason) == verdict
+    assert re.search("signalled done after|a call took", failure.message + failure.detail)
+    assert (result.score_ns, result.device.hand_over_ns) == (None, inflated["empty_ns"])
+
+
+@pytest.mark.parametrize("counts", [(None, None, None), (0, 0, 0), (1, 0, 0), (0, 0, 1)])
+def test_tampering_names_a_tenant(tmp_path, monkeypatch, counts):
+    count_tenants(monkeypatch, *counts)
+    calibrate_as(monkeypatch, SHORT_WINDOW, SHORT_WINDOW)
+    failure = judge(tmp_path, mode="benchmark").failure
+    assert (failure.reason, "on an idle GPU" in failure.detail) == ("tampering", any(counts))
+
+
+def test_a_refused_second_calibration_keeps_what_was_seen(tmp_path, monkeypatch):
+    calibrate_as(monkeypatch, SHORT_WINDOW, MachineFault("sharing", "unsteady"))
+    failure = judge(tmp_path, mode="benchmark").failure
+    assert (failure.owner, failure.message) == ("machine", "unsteady")
+    assert "signalled done after" in failure.detail
 
 
 def test_the_second_calibration_runs_none_of_the_submission(tmp_path, monkeypatch, capfd):
@@ -169,7 +185,7 @@ def test_an_executors_last_judge_and_next_are_no_tenants():
 def test_a_calibration_that_was_too_long_is_found_out(tmp_path, monkeypatch):
     calibrate_as(monkeypatch, {"empty_ns": 1e7, "shortest_window_ns": 9e6}, {})
     failure = judge(tmp_path, DOUBLES, ON_GPU, mode="benchmark").failure
-    assert (failure.owner, "took 10000 µs" in failure.message) == ("machine", True)
+    assert (failure.owner, "times are too low" in failure.message) == ("machine", True)
 
 
 @pytest.mark.gpu

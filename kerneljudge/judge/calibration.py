@@ -26,8 +26,9 @@ _CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches h
 class ShortWindow(SubmissionFault):
     """Less time than the hand-over allows. It proves tampering only if the calibration is sound."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, missing_ns: float) -> None:
         super().__init__("tampering", message)
+        self.missing_ns = missing_ns  # the calibration would have to be at least this much too long
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class HandOver:
         if window.elapsed_ns < self.shortest_window_ns:
             raise ShortWindow(
                 f"the worker signalled done after {window.elapsed_ns / 1e3:.0f} µs, and merely "
-                f"handing it the GPU takes {self.empty_ns / 1e3:.0f} µs"
+                f"handing it the GPU takes {self.empty_ns / 1e3:.0f} µs",
+                self.shortest_window_ns - window.elapsed_ns,
             )
         return (window.elapsed_ns + window.stolen_ns - self.of(played, full_batch)) / played.calls
 

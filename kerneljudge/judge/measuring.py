@@ -112,9 +112,10 @@ class Measurement:
         solo = typical(solo_samples) if solo_samples else summary.mean
         error = math.hypot(summary.err, self.resolution_ns)
         score = audited(summary.mean, solo, slack)
-        if score < -max(_CREDIBLE_ERRORS * error, slack):
+        if score < (least := -max(_CREDIBLE_ERRORS * error, slack)):
             message = f"a call took {score / 1e3:.1f} µs: part of the hand-over was skipped"
-            raise ShortWindow(message)
+            missing = min((least - summary.mean) * plan.calls, least - (solo - slack))
+            raise ShortWindow(message, missing)
         timing = Timing(
             mean_ns=max(score, error),
             std_ns=summary.std,

@@ -114,14 +114,21 @@ class Seat:
         self.vacate()
 
     def recalibrate(self) -> HandOver:
-        """In a new worker that never imports the submission. The seat is then empty."""
+        """In a new worker that never imports the submission. The seat is then empty.
+
+        `hand_over` stays the one that was subtracted, for the record.
+        """
         assert self._device
+        began, used, tenants = time.monotonic(), self.hand_over, self.tenants_at_calibration
         self.vacate()
         with self._ledger.charge("startup"), _machine_errors(self._device):
             self._open(self._device, lambda: None)
         self.vacate()
-        assert self.hand_over
-        return self.hand_over
+        self._stage.end += time.monotonic() - began
+        self.tenants_at_calibration = max(tenants, self.tenants_at_calibration)
+        repeated, self.hand_over = self.hand_over, used
+        assert repeated
+        return repeated
 
     def device_info(self) -> DeviceInfo | None:
         device, hand_over = self._device, self.hand_over

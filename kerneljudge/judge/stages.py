@@ -144,9 +144,7 @@ class Stages:
         try:
             timing, notices = measure(sampler, settings)
         except ShortWindow as fault:
-            used = self._seat.hand_over
-            assert used
-            raise tenants.blame(fault, used, self._seat.recalibrate()) from None
+            raise tenants.blame(fault, self._seat) from None
         finally:
             self._budget_s -= sampler.spent_s
         timing, notices = tenants.report(timing, notices, self._seat.tenants_at_calibration)

@@ -3,24 +3,33 @@
 from dataclasses import replace
 
 from kerneljudge.faults import Fault, MachineFault
-from kerneljudge.judge.calibration import HandOver, ShortWindow
+from kerneljudge.judge.calibration import ShortWindow
 from kerneljudge.judge.record import Notice, Timing
+from kerneljudge.judge.seat import Seat
 
-_WORKERS_DIFFER_BY = 0.02  # too tight a limit only gets a cheat judged once more
 
-
-def blame(fault: ShortWindow, used: HandOver, repeated: HandOver) -> Fault:
-    """A tenant that is merely there excuses nothing: the first calibration must prove too long."""
-    for name in ("empty_ns", "light_ns", "heavy_ns"):
-        first, second = getattr(used, name), getattr(repeated, name)
-        if first > (1 + _WORKERS_DIFFER_BY) * second:
-            return MachineFault(
-                "sharing",
-                f"handing the GPU over took {first / 1e3:.0f} µs when the clock was calibrated, "
-                f"and now takes {second / 1e3:.0f} µs: another program was probably using it. "
-                "Judge this again on an idle GPU.",
-            )
-    return fault
+def blame(fault: ShortWindow, seat: Seat) -> Fault:
+    """A tenant that is merely there excuses nothing: a second calibration must explain the time."""
+    used = seat.hand_over
+    assert used
+    try:
+        repeated = seat.recalibrate()
+    except MachineFault as refusal:
+        return MachineFault(refusal.reason, refusal.message, fault.message)
+    excess_ns = max(
+        used.empty_ns - repeated.empty_ns,
+        used.light_ns - repeated.light_ns,
+        used.heavy_ns - repeated.heavy_ns,
+    )
+    if excess_ns < fault.missing_ns:
+        return fault
+    return MachineFault(
+        "sharing",
+        f"handing the GPU over took {excess_ns / 1e3:.0f} µs longer when the clock was calibrated "
+        "than it does now, so this run's times are too low. Another program was probably using "
+        "the GPU; judge this again on an idle one.",
+        fault.message,
+    )
 
 
 def report(timing: Timing, notices: list[Notice], tenants: int) -> tuple[Timing, list[Notice]]:

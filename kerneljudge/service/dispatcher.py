@@ -159,14 +159,19 @@ class Dispatcher:
             self._metrics.verdicts.labels(claim.gpu, claim.mode, verdict.status).inc()
             seconds = time.time() - claim.started
             _log.info("submission %d: %s %s in %.1f s", number, claim.mode, verdict.status, seconds)
-            if verdict.score_ns is not None:
+            if claim.mode == RANKED:
                 self._report_disturbances(claim, outcome.result)
 
     def _report_disturbances(self, claim: Claim, result: Result) -> None:
-        """The author sees these warnings too, but only an organiser can act on them."""
+        """Only an organiser can act on them."""
+        which = f"submission {claim.submission_id} on {claim.board}"
+        if result.failure:
+            if result.failure.reason == "tampering":
+                _log.warning("%s: tampering; `admin show` says if the GPU was shared", which)
+            return
         codes = {warning.code for case in result.benchmarks for warning in case.warnings}
         for code in sorted(codes & _DISTURBANCES):
-            _log.warning("submission %d: ranked with the warning %s", claim.submission_id, code)
+            _log.warning("%s: ranked with the warning %s", which, code)
             self._metrics.disturbed.labels(claim.gpu, code).inc()
 
     def _store(self, write: Callable[[], object]) -> object:

@@ -19,7 +19,7 @@ class Metrics:
         self.verdicts = self._counter("verdicts", "Stored verdicts", "gpu", "mode", "status")
         self.requeues = self._counter("requeues", "Jobs put back after a machine fault", "gpu")
         self.disturbed = self._counter(
-            "disturbed", "Ranked scores with a warning about the GPU", "gpu", "warning"
+            "disturbed", "Warnings about the GPU on ranked scores", "gpu", "warning"
         )
         self.wait = self._durations("wait", "From the upload to the start of a run")
         self.run = self._durations("run", "From the start of a run to its outcome")

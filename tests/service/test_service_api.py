@@ -197,9 +197,12 @@ def test_an_organiser_hears_of_a_score_from_a_disturbed_gpu(site, caplog):
     shared = ann.rank(warning="shared-gpu", says="a secret")
     ann.rank(warning="noisy", says="a secret")
     ann.judge(script(warning="throttled", says="a secret"), "benchmark")
+    accused = ann.rank(fault=["submission", "tampering"], warning="throttled", says="a secret")
     ann.judge()  # the jobs before it are now wholly settled
-    logged = [record.message for record in caplog.records if "warning" in record.message]
-    assert logged == [f"submission {shared}: ranked with the warning shared-gpu"]
+    assert [message for message in caplog.messages if " on demo: " in message] == [
+        f"submission {shared} on demo: ranked with the warning shared-gpu",
+        f"submission {accused} on demo: tampering; `admin show` says if the GPU was shared",
+    ]
     counts = [line for line in ann.get("/metrics").text.splitlines() if "disturbed_total{" in line]
     assert counts == ['kerneljudge_disturbed_total{gpu="CPU",warning="shared-gpu"} 1.0']
 
