@@ -49,9 +49,8 @@ class Fork:
         pid = self.pid
         if self._ended or not self._is_readable(timeout):
             return
-        # It may still be giving back its GPU memory.
-        while pid and not processes.has_ended(pid) and time.monotonic() < deadline:
-            time.sleep(0.002)
+        if pid:
+            processes.wait_until_ended([pid], deadline)
         self._ended = True
         self._sentinel.close()
 

@@ -38,6 +38,12 @@ def has_ended(pid: int) -> bool:
     return all(_stat(task)[0] in (b"Z", b"X") for task in _threads(pid))
 
 
+def wait_until_ended(pids: list[int], deadline: float) -> None:
+    """A dying process may still be giving back its GPU memory."""
+    while not all(map(has_ended, pids)) and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
 def children(pid: int) -> list[int]:
     if _KERNEL_LISTS_CHILDREN:
         return [int(child) for task in _threads(pid) for child in _read(f"{task}/children").split()]

@@ -50,17 +50,11 @@ def run_child(
             if child.returncode is None:
                 # ncu's program may have left the group. ncu goes first, or it would report
                 # our signal as that program's error.
-                _kill([child.pid, *processes.descendants(child.pid)])
+                tree = [child.pid, *processes.descendants(child.pid)]
+                processes.send_signal(tree, signal.SIGKILL)
+                processes.wait_until_ended(tree, time.monotonic() + _EXIT_PATIENCE_S)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
         output.seek(max(0, os.fstat(output.fileno()).st_size - _KEPT_BYTES))
         return Ending(code, output.read().decode(errors="replace"))
-
-
-def _kill(pids: list[int]) -> None:
-    """Waits as well, since a dying program still holds its GPU memory."""
-    processes.send_signal(pids, signal.SIGKILL)
-    give_up = time.monotonic() + _EXIT_PATIENCE_S
-    while not all(map(processes.has_ended, pids)) and time.monotonic() < give_up:
-        time.sleep(_POLL_S)
