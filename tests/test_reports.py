@@ -103,11 +103,7 @@ def test_terminal_shows_users_text_as_text():
         ({"mean_ns": 26.0}, 0, ["below-floor", "noisy"]),
         ({"solo_ns": 40_000}, 0, ["audited"]),
         ({"interrupted_rounds": 1}, 0, ["interrupted"]),
-        (
-            {"clocks": Clocks(1700, 1980, 1, ["power cap"], 1)},
-            0,
-            ["throttled", "clock-drift", "shared-gpu"],
-        ),
+        ({"clocks": Clocks(1700, 1980, 1, ["power cap"], 0)}, 0, ["throttled", "clock-drift"]),
     ],
 )
 def test_doubtful_timings_are_flagged(change, floor, codes):

@@ -10,11 +10,11 @@ import torch
 
 from kerneljudge.faults import Fault, SubmissionFault
 from kerneljudge.judge.profiles import _count
-from kerneljudge.judge.record import Clocks, Notice, Peak, Work
+from kerneljudge.judge.record import Peak, Work
 from kerneljudge.problem.cases import parse_case
 from kerneljudge.wire.channel import Reply
 from kerneljudge.workbench.roofline import probes
-from kerneljudge.workbench.roofline.bench import in_one_line, without_idle_workers
+from kerneljudge.workbench.roofline.bench import in_one_line
 from kerneljudge.workbench.roofline.crew import choose_baselines
 from kerneljudge.workbench.roofline.datasheets import datasheet
 from kerneljudge.workbench.roofline.difference import ratio_of
@@ -117,15 +117,6 @@ def test_a_change_must_exceed_the_error():
 def test_the_workers_counts_are_validated(value):
     with pytest.raises(SubmissionFault, match="not a count"):
         _count(Reply("finished", {"launches": value}, b""), "launches")
-
-
-@pytest.mark.parametrize(("idle", "codes"), [(3, ["late"]), (2, ["late", "shared-gpu"])])
-def test_another_tenant_is_told_from_the_runs_own_workers(idle, codes):
-    seen = replace(TIMING, clocks=Clocks(1980, 1980, 2619, [], 3))
-    timing, notices = without_idle_workers(
-        seen, [Notice("late", ""), Notice("shared-gpu", "")], idle
-    )
-    assert ([each.code for each in notices], timing.clocks.other_processes) == (codes, 3 - idle)
 
 
 def test_baselines_are_chosen_by_name():

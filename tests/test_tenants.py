@@ -1,13 +1,11 @@
 """Another user of the GPU is reported, and so is a calibration that it spoiled."""
 
-import contextlib
 import itertools
 import re
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
+from tenancy import SHORT_WINDOW, SOUND, calibrate_as, shared_gpu_warnings, tenant
 
 from kerneljudge.devices.telemetry import Reading, Telemetry
 from kerneljudge.executors.selection import open_executor
@@ -15,32 +13,14 @@ from kerneljudge.faults import MachineFault
 from kerneljudge.judge import calibration
 from support import DOUBLES, ON_GPU, judge, make_order
 
-SOUND = {"light_ns": 1e4, "heavy_ns": 1e4, "empty_ns": 1e4}
-SHORT_WINDOW = {**SOUND, "empty_ns": 1e12, "shortest_window_ns": 1e12}
 NEGATIVE_SCORE = {"light_ns": 1e12, "heavy_ns": 1e12, "empty_ns": 1e12}
 
 
 def count_tenants(monkeypatch, before, after, later):
     """What NVML says before the calibration, after it, and from then on."""
     counts = itertools.chain([before, after], itertools.repeat(later))
-    monkeypatch.setattr(Telemetry, "other_processes", lambda _: next(counts))
+    monkeypatch.setattr(Telemetry, "other_processes", lambda *_: next(counts))
     monkeypatch.setattr(Telemetry, "read", lambda _: Reading(1980, 2619, []))
-
-
-def calibrate_as(monkeypatch, *figures):
-    """Each calibration in turn has these figures, or raises this fault."""
-    calibrate, turns = calibration.calibrate, iter(figures)
-
-    def next_turn(session):
-        if isinstance(turn := next(turns), MachineFault):
-            raise turn
-        return replace(calibrate(session), **turn)
-
-    monkeypatch.setattr(calibration, "calibrate", next_turn)
-
-
-def shared_gpu_warnings(case):
-    return [each.message for each in case.warnings if each.code == "shared-gpu"]
 
 
 @pytest.mark.parametrize(
@@ -109,30 +89,6 @@ def test_a_tenant_excuses_no_wrong_answer(tmp_path, monkeypatch):
     count_tenants(monkeypatch, 1, 1, 1)
     failure = judge(tmp_path, DOUBLES.replace("2", "3"), mode="benchmark").failure
     assert (failure.owner, failure.reason) == ("submission", "wrong-answer")
-
-
-TENANT = """
-import sys, time, torch
-cycles, pause = int(sys.argv[1]), float(sys.argv[2])
-end = time.monotonic() + 60
-torch.cuda._sleep(1)
-print(flush=True)
-while time.monotonic() < end:
-    torch.cuda._sleep(cycles)
-    torch.cuda.synchronize()
-    time.sleep(pause)
-"""
-
-
-@contextlib.contextmanager
-def tenant(cycles, pause_s):
-    command = [sys.executable, "-c", TENANT, str(cycles), str(pause_s)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline()
-            yield process
-        finally:
-            process.kill()
 
 
 def judge_as_tenant_leaves(folder, monkeypatch, cycles, pause_s):

@@ -50,9 +50,10 @@ class Telemetry:
                 )
         return None
 
-    def other_processes(self) -> int | None:
-        """Those with a context on this GPU, besides the judge and its worker."""
+    def other_processes(self, own_workers: int) -> int | None:
+        """Those with a context on this GPU, besides the judge and its workers."""
         if nvml := self._nvml:
             with contextlib.suppress(nvml.NVMLError):
-                return max(0, len(nvml.nvmlDeviceGetComputeRunningProcesses(self._gpu)) - 2)
+                listed = nvml.nvmlDeviceGetComputeRunningProcesses(self._gpu)
+                return max(0, len(listed) - 1 - own_workers)
         return None

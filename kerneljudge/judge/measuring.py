@@ -4,7 +4,7 @@ import math
 import statistics
 
 from kerneljudge.devices.telemetry import Reading
-from kerneljudge.judge import soundness
+from kerneljudge.judge import soundness, tenants
 from kerneljudge.judge.calibration import ShortWindow
 from kerneljudge.judge.planning import Planner
 from kerneljudge.judge.record import Clocks, Notice, Timing
@@ -28,14 +28,16 @@ _TIGHT_MEMORY = Notice(
 
 
 def measure(sampler: Sampler, settings: Settings) -> tuple[Timing, list[Notice]]:
-    measurement = Measurement(sampler)
-    device, samples = measurement.device, measurement.samples
-    lasting_ns = math.hypot(measurement.resolution_ns, device.worker_offset_ns)
-    rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s, lasting_ns)
-    while True:
-        measurement.time_round(overlap=True)
-        if stop := rule.reason(samples, measurement.timed_s, in_budget=measurement.is_in_budget()):
-            return measurement.conclude(stop)
+    with tenants.doubting_calibration(sampler.trial.seat):
+        measurement = Measurement(sampler)
+        device, samples = measurement.device, measurement.samples
+        lasting_ns = math.hypot(measurement.resolution_ns, device.worker_offset_ns)
+        rule = StopRule(settings.min_rounds, settings.max_rounds, device.patience_s, lasting_ns)
+        while True:
+            measurement.time_round(overlap=True)
+            in_budget = measurement.is_in_budget()
+            if stop := rule.reason(samples, measurement.timed_s, in_budget=in_budget):
+                return measurement.conclude(stop)
 
 
 class Measurement:
@@ -116,6 +118,7 @@ class Measurement:
             message = f"a call took {score / 1e3:.1f} µs: part of the hand-over was skipped"
             missing = min((least - summary.mean) * plan.calls, least - (solo - slack))
             raise ShortWindow(message, missing)
+        others, shared = tenants.census(trial.seat)
         timing = Timing(
             mean_ns=max(score, error),
             std_ns=summary.std,
@@ -136,14 +139,13 @@ class Measurement:
             late_rounds=self._late,
             samples_ns=self.samples,
             solo_samples_ns=solo_samples,
-            clocks=_clocks(self._readings, trial.seat.telemetry.other_processes()),
+            clocks=_clocks(self._readings, others),
         )
         notices = self._notices + [_TIGHT_MEMORY] * trial.seat.memory_is_tight
         notices += [_UNGAUGED] * (self.device.has_queue and hand_over.launch_offset_ns is None)
         notices += soundness.seed_notices(trial.problem.seed_bits)
-        return timing, notices + timing_notices(
-            timing, self._floor_ns, on_gpu=self.device.has_queue
-        )
+        notices += timing_notices(timing, self._floor_ns, on_gpu=self.device.has_queue)
+        return timing, notices + shared
 
     def _audit(self) -> list[float]:
         planner = self._planner
@@ -197,8 +199,4 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
         found["throttled"] = f"the GPU was throttled: {', '.join(clocks.throttle_reasons)}"
     if clocks and clocks.sm_mhz_min < (1 - _CLOCK_DRIFT) * clocks.sm_mhz_max:
         found["clock-drift"] = f"the GPU ran at {clocks.sm_mhz_min} to {clocks.sm_mhz_max} MHz"
-    if clocks and clocks.other_processes:
-        found["shared-gpu"] = (
-            f"other processes with a context on this GPU: {clocks.other_processes}"
-        )
     return [Notice(code, message) for code, message in found.items()]

@@ -14,6 +14,7 @@ from kerneljudge.devices.telemetry import Telemetry
 from kerneljudge.faults import SHARING_ADVICE, MachineFault, SubmissionFault
 from kerneljudge.judge import calibration
 from kerneljudge.judge.calibration import HandOver
+from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.record import DeviceInfo
 from kerneljudge.judge.session import Session
@@ -40,10 +41,17 @@ class Seat:
         self._session: Session | None = None
         self._device: torch.device | None = None
         self._stage = StageLimit(None)
+        self._company = [self]  # the run's seats, whose workers are no tenants
         self.timed = False
-        self.is_only_seat = False  # else the other seats' workers would count as tenants
         self.tenants_at_calibration = 0
         self.memory_is_tight = False  # then both sides free their caches around each check
+
+    def beside(self, entrant: Entrant, ledger: Ledger) -> "Seat":
+        """Another seat of the same run."""
+        seat = Seat(entrant.pool, entrant.policy, self._settings, ledger)
+        seat._company = self._company
+        self._company.append(seat)
+        return seat
 
     def session(
         self,
@@ -54,11 +62,9 @@ class Seat:
         if self._session and device != self._device:
             self.vacate()
         if self._session is None:
-            began = time.monotonic()
-            with self._ledger.charge("startup"), _machine_errors(device):
+            with self._starting(device):
                 session = self._open(device, while_starting)
                 session.worker.preload(modules)
-            self._stage.end += time.monotonic() - began  # not the submission's time
             with self._ledger.charge("compile"):
                 try:
                     session.worker.stage = self._stage
@@ -119,16 +125,19 @@ class Seat:
         `hand_over` stays the one that was subtracted, for the record.
         """
         assert self._device
-        began, used, tenants = time.monotonic(), self.hand_over, self.tenants_at_calibration
-        self.vacate()
-        with self._ledger.charge("startup"), _machine_errors(self._device):
+        used, tenants = self.hand_over, self.tenants_at_calibration
+        with self._starting(self._device):
+            self.vacate()
             self._open(self._device, lambda: None)
-        self.vacate()
-        self._stage.end += time.monotonic() - began
+            self.vacate()
         self.tenants_at_calibration = max(tenants, self.tenants_at_calibration)
         repeated, self.hand_over = self.hand_over, used
         assert repeated
         return repeated
+
+    def count_tenants(self) -> int | None:
+        own = sum(seat.is_taken and seat._device == self._device for seat in self._company)
+        return self.telemetry.other_processes(own)
 
     def device_info(self) -> DeviceInfo | None:
         device, hand_over = self._device, self.hand_over
@@ -144,6 +153,13 @@ class Seat:
             peak_judge_bytes=torch.cuda.max_memory_reserved(device) if on_gpu else None,
             launch_offset_ns=hand_over.launch_offset_ns if hand_over else None,
         )
+
+    @contextlib.contextmanager
+    def _starting(self, device: torch.device) -> Iterator[None]:
+        began = time.monotonic()
+        with self._ledger.charge("startup"), _machine_errors(device):
+            yield
+        self._stage.end += time.monotonic() - began  # not the submission's time
 
     def _policy_here(self) -> Policy:
         """Stopping a process does not stop its GPU, so a CPU problem's worker gets none."""
@@ -165,16 +181,13 @@ class Seat:
             raise
         session.attach(while_starting)
         if self.timed:
-            before = self._count_tenants()
+            before = self.count_tenants() or 0
             self.hand_over = calibration.calibrate(session)
-            self.tenants_at_calibration = max(before, self._count_tenants())
+            self.tenants_at_calibration = max(before, self.count_tenants() or 0)
         elif not (self._policy.under_ncu or self._policy.launcher):
             calibration.check_sharing(session)
         session.trim()
         return session
-
-    def _count_tenants(self) -> int:
-        return (self.telemetry.other_processes() or 0) if self.is_only_seat else 0
 
 
 @contextlib.contextmanager

@@ -7,7 +7,6 @@ from dataclasses import replace
 from kerneljudge.faults import Fault, MachineFault, Owner, ProblemFault, several_gpus
 from kerneljudge.judge import profiles, tenants
 from kerneljudge.judge.blame import JudgeDisabled
-from kerneljudge.judge.calibration import ShortWindow
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.measuring import measure
@@ -25,10 +24,6 @@ MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and co
 _FILES_HINT = (
     "A submission gets only the problem's source files, from its top level and its Python "
     "packages; data files stay private. KERNELJUDGE_READ shows it other paths."
-)
-_TENANT_HINT = (
-    "Another process had a context on this GPU. Unless the submission started it, "
-    "judge this again on an idle GPU before relying on the verdict."
 )
 
 
@@ -70,7 +65,6 @@ class Stages:
         job = self._job
         validate_cases(job, self._problem)
         self._seat.timed = job.mode in ("benchmark", "leaderboard")
-        self._seat.is_only_seat = True
         if self._stage("test", job.tests, self._test, job.test_timeout_s):
             action = self._profile if job.mode == "profile" else self._benchmark
             self._stage("benchmark", job.benchmarks, action, job.benchmark_timeout_s)
@@ -143,11 +137,8 @@ class Stages:
         sampler = Sampler(trial, seeds, self._budget_s / self._cases_left, settings.timeout_s)
         try:
             timing, notices = measure(sampler, settings)
-        except ShortWindow as fault:
-            raise tenants.blame(fault, self._seat) from None
         finally:
             self._budget_s -= sampler.spent_s
-        timing, notices = tenants.report(timing, notices, self._seat.tenants_at_calibration)
         try:
             flops = trial.problem.flops(trial.case)
         except ProblemRaised as raised:  # the name may be a helper of the problem's own
@@ -175,10 +166,5 @@ class Stages:
         return replace(result, status="fail", failure=failure, failed_seed=seed)
 
     def _hint(self, fault: Fault) -> str:
-        seat = self._seat
-        if fault.reason == "tampering" and (
-            seat.tenants_at_calibration or seat.telemetry.other_processes()
-        ):
-            return _TENANT_HINT
         lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
-        return _FILES_HINT if lacks_file else ""
+        return _FILES_HINT if lacks_file else tenants.hint(fault, self._seat)

@@ -1,14 +1,50 @@
 """Another process on the GPU can lengthen the hand-over, which is subtracted from every window."""
 
-from dataclasses import replace
+import contextlib
+from collections.abc import Iterator
 
 from kerneljudge.faults import Fault, MachineFault
 from kerneljudge.judge.calibration import ShortWindow
-from kerneljudge.judge.record import Notice, Timing
+from kerneljudge.judge.record import Notice
 from kerneljudge.judge.seat import Seat
 
+_HINT = (
+    "Another process had a context on this GPU. Unless the submission started it, "
+    "judge this again on an idle GPU before relying on the verdict."
+)
 
-def blame(fault: ShortWindow, seat: Seat) -> Fault:
+
+def census(seat: Seat) -> tuple[int | None, list[Notice]]:
+    """The most that were counted, at the calibration or now, and the warning for them."""
+    now, earlier = seat.count_tenants(), seat.tenants_at_calibration
+    if earlier:
+        who = "another process" if earlier == 1 else f"{earlier} other processes"
+        message = (
+            f"{who} had a context on this GPU while the clock was calibrated, "
+            "so the score may be too low or too high"
+        )
+    elif now:
+        message = f"other processes with a context on this GPU: {now}"
+    else:
+        return now, []
+    return max(earlier, now or 0), [Notice("shared-gpu", message)]
+
+
+def hint(fault: Fault, seat: Seat) -> str:
+    is_doubtful = fault.reason == "tampering" and census(seat)[0]
+    return _HINT if is_doubtful else ""
+
+
+@contextlib.contextmanager
+def doubting_calibration(seat: Seat) -> Iterator[None]:
+    """A short window is the submission's fault only once the calibration has been repeated."""
+    try:
+        yield
+    except ShortWindow as fault:
+        raise _blame(fault, seat) from None
+
+
+def _blame(fault: ShortWindow, seat: Seat) -> Fault:
     """A tenant that is merely there excuses nothing: a second calibration must explain the time."""
     used = seat.hand_over
     assert used
@@ -30,19 +66,3 @@ def blame(fault: ShortWindow, seat: Seat) -> Fault:
         "the GPU; judge this again on an idle one.",
         fault.message,
     )
-
-
-def report(timing: Timing, notices: list[Notice], tenants: int) -> tuple[Timing, list[Notice]]:
-    """Adds the `tenants` that were counted at the calibration."""
-    if not tenants:
-        return timing, notices
-    if clocks := timing.clocks:
-        most = max(tenants, clocks.other_processes or 0)
-        timing = replace(timing, clocks=replace(clocks, other_processes=most))
-    who = "another process" if tenants == 1 else f"{tenants} other processes"
-    shared = Notice(
-        "shared-gpu",
-        f"{who} had a context on this GPU while the clock was calibrated, "
-        "so the score may be too low or too high",
-    )
-    return timing, [each for each in notices if each.code != shared.code] + [shared]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kerneljudge.faults import Owner
+from kerneljudge.judge import tenants
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.ledger import Ledger
@@ -21,7 +22,6 @@ from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem
 from kerneljudge.problem.seeds import FreshSeeds
 from kerneljudge.workbench import ratios
-from kerneljudge.workbench.roofline.bench import without_idle_workers
 from kerneljudge.workbench.roofline.program import add_roofline
 
 _TRUSTED_PAIRS = 20
@@ -56,7 +56,7 @@ def compare(
         sides = [_Side(names[0], seat, ledger)]
         for name, rival in zip(names[1:], rivals, strict=True):
             own = Ledger()  # or each side's budget would be charged with the others' work
-            sides.append(_Side(name, Seat(rival.pool, rival.policy, job.settings, own), own))
+            sides.append(_Side(name, seat.beside(rival, own), own))
             cleanup.callback(ledger.add, own)
             cleanup.callback(sides[-1].seat.vacate)
         budget_s = job.settings.budget_s / len(job.benchmarks) / len(sides)
@@ -116,7 +116,7 @@ def _race(
     for name, measurement in runners:
         measurement.sampler.seeds.offer([])
         with _owning(name, index, measurement.sampler):
-            timing, notices = without_idle_workers(*measurement.conclude(stop), len(sides) - 1)
+            timing, notices = measurement.conclude(stop)
         used = measurement.sampler.seeds.used
         results.append(
             CaseResult(index, case.spec, "pass", timing=timing, seeds=used, warnings=notices)
@@ -151,11 +151,13 @@ class _Lost(Exception):
 @contextlib.contextmanager
 def _owning(name: str, index: int, sampler: Sampler) -> Iterator[None]:
     try:
-        yield
+        with tenants.doubting_calibration(sampler.trial.seat):
+            yield
     except CASE_ERRORS as error:
         fault, trial, seeds = as_fault(error), sampler.trial, sampler.seeds.used
         named = f"{name}: {fault.message}" if fault.owner == Owner.SUBMISSION else fault.message
-        failure = Failure(fault.owner, fault.reason, named, fault.detail)
+        detail = fault.detail or tenants.hint(fault, trial.seat)
+        failure = Failure(fault.owner, fault.reason, named, detail)
         seed = trial.failed_draw.argument if trial.failed_draw else None
         raise _Lost(
             CaseResult(

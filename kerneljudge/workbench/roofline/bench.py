@@ -6,7 +6,7 @@ from kerneljudge.faults import Fault
 from kerneljudge.judge import profiles
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.ledger import Ledger
-from kerneljudge.judge.measuring import measure, timing_notices
+from kerneljudge.judge.measuring import measure
 from kerneljudge.judge.record import Notice, Profile, Timing
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.seat import Seat
@@ -24,14 +24,13 @@ _REASON_CHARACTERS = 300
 class Bench:
     def __init__(self, problem: Problem, seat: Seat, settings: Settings, ledger: Ledger) -> None:
         self.problem, self.seat, self.settings, self.ledger = problem, seat, settings, ledger
+        self.was_shared = False  # with a tenant, in any of its timings
         seat.timed = True
 
-    @classmethod
-    def beside(
-        cls, problem: Problem, entrant: Entrant, settings: Settings, ledger: Ledger
-    ) -> "Bench":
-        brief = replace(settings, max_rounds=min(settings.max_rounds, _YARDSTICK_ROUNDS))
-        return cls(problem, Seat(entrant.pool, entrant.policy, brief, ledger), brief, ledger)
+    def beside(self, problem: Problem, entrant: Entrant) -> "Bench":
+        """For a yardstick: a baseline or the probes."""
+        brief = replace(self.settings, max_rounds=min(self.settings.max_rounds, _YARDSTICK_ROUNDS))
+        return Bench(problem, self.seat.beside(entrant, self.ledger), brief, self.ledger)
 
     def trial(self, case: Case) -> Trial:
         return Trial(self.problem, case, self.seat, self.ledger)
@@ -45,9 +44,10 @@ class Bench:
 
     def time(self, sampler: Sampler) -> tuple[Timing, list[Notice]]:
         self.seat.next_case()
-        measured = measure(sampler, self.settings)
+        timing, notices = measure(sampler, self.settings)
+        self.was_shared |= any(each.code == "shared-gpu" for each in notices)
         self.seat.trim()  # the next worker may need as much memory
-        return measured
+        return timing, notices
 
     def profile(self, trial: Trial) -> Profile:
         """Only after all timing: a profiler stays attached, and slows every later launch."""
@@ -59,18 +59,6 @@ class Bench:
         if not isinstance(fault, WrongAnswer):
             self.seat.vacate()
         return fault
-
-
-def without_idle_workers(
-    timing: Timing, notices: list[Notice], idle: int
-) -> tuple[Timing, list[Notice]]:
-    """The contexts of the run's own waiting workers are no other tenant. Any beyond them are."""
-    if not (timing.clocks and timing.clocks.other_processes):
-        return timing, notices
-    others = max(0, timing.clocks.other_processes - idle)
-    timing = replace(timing, clocks=replace(timing.clocks, other_processes=others))
-    shared = [each for each in timing_notices(timing, 0, on_gpu=True) if each.code == "shared-gpu"]
-    return timing, [each for each in notices if each.code != "shared-gpu"] + shared
 
 
 def in_one_line(fault: Fault) -> str:

@@ -4,7 +4,6 @@ import torch
 
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.job import Job
-from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.record import Peak, Timing
 from kerneljudge.judge.stages import CASE_ERRORS
 from kerneljudge.problem.cases import Case
@@ -27,9 +26,9 @@ _FIRST_CAPABILITY = {"fp4": (10, 0), "fp8": (8, 9), "bf16": (8, 0), "tf32": (8, 
 class Peaks:
     """Each is measured when it is first needed."""
 
-    def __init__(self, job: Job, entrant: Entrant, ledger: Ledger) -> None:
+    def __init__(self, job: Job, entrant: Entrant, own: Bench) -> None:
         problem = Problem(probes, job.folder, set(), job.settings.timeout_s)
-        self.bench = Bench.beside(problem, entrant, job.settings, ledger)
+        self.bench = own.beside(problem, entrant)
         self.found: dict[str, Peak] = {}
         self._budget_s = min(_PROBE_BUDGET_S, job.settings.budget_s)
 

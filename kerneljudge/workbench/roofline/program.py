@@ -4,12 +4,13 @@ import contextlib
 import datetime
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import torch
 
 from kerneljudge.faults import Fault
+from kerneljudge.judge import tenants
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.ledger import Ledger
@@ -21,7 +22,7 @@ from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem
 from kerneljudge.workbench.roofline.baselines import Baselines, Subject
-from kerneljudge.workbench.roofline.bench import Bench, in_one_line, without_idle_workers
+from kerneljudge.workbench.roofline.bench import Bench, in_one_line
 from kerneljudge.workbench.roofline.difference import ratio_of
 from kerneljudge.workbench.roofline.history import Entry, History
 from kerneljudge.workbench.roofline.peaks import Peaks
@@ -42,22 +43,16 @@ def roofline(
     history: History | None = None,
 ) -> None:
     validate_cases(job, problem)
-    own, peaks = Bench(problem, seat, job.settings, ledger), Peaks(job, probe, ledger)
-    benches = {
-        name: Bench.beside(problem, entrant, job.settings, ledger) if entrant else None
-        for name, entrant in entrants.items()
-    }
+    own = Bench(problem, seat, job.settings, ledger)
+    peaks = Peaks(job, probe, own)
+    benches = {name: own.beside(problem, each) if each else None for name, each in entrants.items()}
     budget_s = job.settings.budget_s / len(job.benchmarks) / (1 + len(benches))
     baselines = Baselines(benches, peaks, budget_s)
-    others = [bench.seat for bench in (peaks.bench, *benches.values()) if bench]
     placed: list[RooflineCase] = []
-    with contextlib.ExitStack() as cleanup:
-        for other in others:
-            cleanup.callback(other.vacate)
+    with _yardsticks(peaks, benches, progress):
         for index, case in job.benchmarks.items():
             progress.begin("benchmark", index, case)
-            idle = sum(other.is_taken for other in others)
-            if not (subject := _time_submission(own, index, case, budget_s, idle, progress)):
+            if not (subject := _time_submission(own, index, case, budget_s, progress)):
                 if progress.fatal:
                     return
                 continue
@@ -93,10 +88,10 @@ def add_roofline(
     job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progress, probe: Entrant
 ) -> None:
     """Places benchmarks that have been timed already. One that can't be is left out."""
-    own, peaks = Bench(problem, seat, job.settings, ledger), Peaks(job, probe, ledger)
+    own = Bench(problem, seat, job.settings, ledger)
+    peaks = Peaks(job, probe, own)
     device, placed = seat.current_device().device, []
-    with contextlib.ExitStack() as cleanup:
-        cleanup.callback(peaks.bench.seat.vacate)
+    with _yardsticks(peaks, {}, progress):
         for result in progress.results("benchmark", job.benchmarks):
             case = job.benchmarks[result.index]
             progress.begin("roofline", result.index, case)
@@ -112,13 +107,34 @@ def add_roofline(
     progress.roofline = Roofline(list(peaks.found.values()), placed)
 
 
+@contextlib.contextmanager
+def _yardsticks(
+    peaks: Peaks, baselines: Mapping[str, Bench | None], progress: Progress
+) -> Iterator[None]:
+    """Ends their workers. They have no cases to bear a warning, so it is the run's."""
+    benches = {name: bench for name, bench in baselines.items() if bench}
+    benches["the probes"] = peaks.bench
+    with contextlib.ExitStack() as cleanup:
+        for bench in benches.values():
+            cleanup.callback(bench.seat.vacate)
+        try:
+            yield
+        finally:
+            if shared := ", ".join(name for name, bench in benches.items() if bench.was_shared):
+                message = (
+                    f"another process had a context on this GPU while the judge was timing "
+                    f"{shared}, so the figures that rest on that may be too low or too high"
+                )
+                progress.warnings.append(Notice("shared-gpu", message))
+
+
 def _time_submission(
-    own: Bench, index: int, case: Case, budget_s: float, idle: int, progress: Progress
+    own: Bench, index: int, case: Case, budget_s: float, progress: Progress
 ) -> Subject | None:
     sampler = own.sampler(case, budget_s)
     result = CaseResult(index, case.spec, "pass", seeds=sampler.seeds.used)
     try:
-        timing, notices = without_idle_workers(*own.time(sampler), idle)
+        timing, notices = own.time(sampler)
         work = count_work(sampler.trial, own.draw())
         own.seat.trim()
     except CASE_ERRORS as error:
@@ -149,7 +165,8 @@ def _profile_submission(
 
 
 def _fail(result: CaseResult, fault: Fault, trial: Trial, progress: Progress) -> None:
-    failure, seed = Failure.of(fault), trial.failed_draw.argument if trial.failed_draw else None
+    failure = replace(Failure.of(fault), detail=fault.detail or tenants.hint(fault, trial.seat))
+    seed = trial.failed_draw.argument if trial.failed_draw else None
     progress.record("benchmark", replace(result, status="fail", failure=failure, failed_seed=seed))
     if ends_the_run(fault):
         progress.fatal = failure
