@@ -3,16 +3,23 @@
 import contextlib
 import functools
 import itertools
+import json
 from types import SimpleNamespace
 
 import pytest
+import torch
 from tenancy import SHORT_WINDOW, SOUND, calibrate_as, shared_gpu_warnings, tenant
 
 from kerneljudge.devices.telemetry import Reading, Telemetry
+from kerneljudge.faults import MachineFault
 from kerneljudge.judge import calibration
+from kerneljudge.judge.measuring import Measurement
+from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.session import Session
+from kerneljudge.reports import plain
 from kerneljudge.workbench.compare import compare
 from kerneljudge.workbench.roofline import crew
+from kerneljudge.workbench.roofline.history import History
 from kerneljudge.workbench.roofline.program import roofline
 from support import DOUBLES, DOUBLING, ON_GPU, evaluation_of, make_job, write_problem
 
@@ -41,17 +48,32 @@ def visit_during(monkeypatch, *visited):
     monkeypatch.setattr(calibration, "calibrate", calibrate_with_a_visitor)
 
 
-def run(command, folder, reference=DOUBLING):
+def end_in_a_short_window(monkeypatch, spec, before):
+    conclude = Measurement.conclude
+
+    def spoiled(self, stop_reason):
+        if self.sampler.trial.case.spec.startswith(spec):
+            before()
+            raise calibration.ShortWindow("too short", 1e6)
+        return conclude(self, stop_reason)
+
+    monkeypatch.setattr(Measurement, "conclude", spoiled)
+
+
+def run(command, folder, reference=DOUBLING, **options):
     """Workers are calibrated in the order: submission, rival, probes, baseline."""
     job = make_job(write_problem(folder, DOUBLES, reference, TWO_CASES), command, budget_s=1)
     with contextlib.ExitStack() as cleanup:
         if command == "compare":
-            others = {"names": ["a", "b"], "rivals": [crew.start_entrant(job, job.files, cleanup)]}
+            options |= {
+                "names": ["a", "b"],
+                "rivals": [crew.start_entrant(job, job.files, cleanup)],
+            }
         else:
-            others = {"entrants": crew.start_baselines(job, ["copy", "eager"], cleanup)}
+            options |= {"entrants": crew.start_baselines(job, ["copy", "eager"], cleanup)}
         program = {"compare": compare, "roofline": roofline}[command]
         probe = crew.start_probe(job, cleanup)
-        return evaluation_of(job).run(program=functools.partial(program, probe=probe, **others))
+        return evaluation_of(job).run(program=functools.partial(program, probe=probe, **options))
 
 
 def tenants_by_timing(result):
@@ -89,13 +111,17 @@ def test_roofline_warns_of_a_visit_to_the_submissions_calibration(tmp_path, monk
 
 @pytest.mark.parametrize(
     ("command", "visited", "named"),
-    [("roofline", 1, "the probes"), ("roofline", 2, "eager"), ("compare", 2, "the probes")],
+    [
+        ("roofline", [1], "the peaks and the copy"),
+        ("roofline", [1, 2], "eager; the peaks and the copy"),
+        ("compare", [2], "the peaks"),
+    ],
 )
 def test_a_visit_to_a_yardstick_warns_the_whole_run(tmp_path, monkeypatch, command, visited, named):
-    visit_during(monkeypatch, visited)
+    visit_during(monkeypatch, *visited)
     result = run(command, tmp_path)
     (warning,) = shared_gpu_warnings(result)
-    assert f"timing {named}, so" in warning
+    assert warning.endswith(f": {named}")
     assert not any(map(shared_gpu_warnings, result.benchmarks))
 
 
@@ -113,8 +139,76 @@ def test_a_spoiled_calibration_is_the_machines_fault(tmp_path, monkeypatch, comm
 def test_a_confirmed_short_window_is_tampering(tmp_path, monkeypatch, command, visited):
     calibrate_as(monkeypatch, *[SHORT_WINDOW] * 4)
     visit_during(monkeypatch, *visited)
-    failure = run(command, tmp_path).failure
-    assert (failure.reason, "on an idle GPU" in failure.detail) == ("tampering", bool(visited))
+    result = run(command, tmp_path)
+    hinted = "\ndetail: Another process had" in plain.render(result)
+    assert (result.failure.reason, hinted) == ("tampering", bool(visited))
+
+
+def test_a_tenant_of_one_early_timing_is_remembered(tmp_path, monkeypatch):
+    visit_during(monkeypatch)
+    counts = itertools.count()  # two for each calibration, and one for each timing
+    monkeypatch.setattr(Telemetry, "other_processes", lambda *_: int(next(counts) == 5))
+    result = run("roofline", tmp_path)
+    (warning,) = shared_gpu_warnings(result)
+    assert warning.endswith(": the peaks and the copy")
+    assert set(tenants_by_timing(result)) == {0}
+
+
+def test_a_worker_on_the_cpu_hides_no_tenant_of_the_gpu():
+    seat = Seat(None, None, None, None)
+    idle = seat.beside(SimpleNamespace(pool=None, policy=None), None)
+    seat.telemetry = SimpleNamespace(other_processes=lambda own_workers: 3 - own_workers)
+    seat._session = idle._session = "taken"
+    seat._device = idle._device = torch.device("cuda", 0)
+    assert seat.count_tenants() == 1
+    idle._device = torch.device("cpu")
+    assert seat.count_tenants() == 2
+
+
+@pytest.mark.parametrize(
+    ("repeated", "visited", "reason"),
+    [(SOUND, (), "sharing"), (SHORT_WINDOW, (2,), "tampering")],
+)
+def test_a_spoiled_baseline_fails_alone_and_warns(tmp_path, monkeypatch, repeated, visited, reason):
+    calibrate_as(monkeypatch, SOUND, SOUND, SHORT_WINDOW, repeated, SOUND)
+    visit_during(monkeypatch, *visited)
+    result = run("roofline", tmp_path)
+    (copy, spoiled), (_, again) = (case.baselines for case in result.roofline.cases)
+    assert (result.failure, copy.status, again.status) == (None, "pass", "pass")
+    assert (spoiled.status, spoiled.note.split(":")[0]) == ("fail", reason)
+    (warning,) = shared_gpu_warnings(result)
+    assert warning.endswith(": eager")
+
+
+def test_a_baseline_that_cannot_start_is_no_sign_of_a_tenant(tmp_path, monkeypatch):
+    calibrate_as(monkeypatch, SOUND, SOUND, MachineFault("sharing", "out of memory"), SOUND)
+    result = run("roofline", tmp_path)
+    assert result.roofline.cases[0].baselines[1].note == "sharing: out of memory"
+    assert not shared_gpu_warnings(result)
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_the_record_keeps_no_time_of_a_spoiled_run(tmp_path, monkeypatch, is_damaged):
+    path, seen = tmp_path / "history.json", []
+
+    def stored():
+        (problems,) = json.loads(path.read_text())["hardware"].values()
+        (cases,) = problems.values()
+        return cases
+
+    def look():
+        seen.append(len(stored()["size: 64"]))
+        if is_damaged:
+            path.write_text("{")
+
+    run("roofline", tmp_path / "problem", history=History(path))
+    before = stored()
+    calibrate_as(monkeypatch, {**SOUND, "empty_ns": 1e9}, SOUND, SOUND, SOUND)
+    end_in_a_short_window(monkeypatch, "size: 32", look)
+    result = run("roofline", tmp_path / "problem", history=History(path))
+    assert (result.failure.reason, seen) == ("sharing", [2])
+    assert ("not-withdrawn" in [each.code for each in result.warnings]) == is_damaged
+    assert path.read_text() == "{" if is_damaged else stored() == before
 
 
 @pytest.mark.gpu

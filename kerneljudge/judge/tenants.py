@@ -14,6 +14,10 @@ _HINT = (
 )
 
 
+class SpoiledCalibration(MachineFault):
+    """Unlike a worker that could not start, it puts earlier times in doubt."""
+
+
 def census(seat: Seat) -> tuple[int | None, list[Notice]]:
     """The most that were counted, at the calibration or now, and the warning for them."""
     now, earlier = seat.count_tenants(), seat.tenants_at_calibration
@@ -51,7 +55,7 @@ def _blame(fault: ShortWindow, seat: Seat) -> Fault:
     try:
         repeated = seat.recalibrate()
     except MachineFault as refusal:
-        return MachineFault(refusal.reason, refusal.message, fault.message)
+        return SpoiledCalibration(refusal.reason, refusal.message, fault.message)
     excess_ns = max(
         used.empty_ns - repeated.empty_ns,
         used.light_ns - repeated.light_ns,
@@ -59,10 +63,10 @@ def _blame(fault: ShortWindow, seat: Seat) -> Fault:
     )
     if excess_ns < fault.missing_ns:
         return fault
-    return MachineFault(
+    return SpoiledCalibration(
         "sharing",
         f"handing the GPU over took {excess_ns / 1e3:.0f} µs longer when the clock was calibrated "
-        "than it does now, so this run's times are too low. Another program was probably using "
-        "the GPU; judge this again on an idle one.",
+        "than it does now, so the times taken with it are too low. Another program was probably "
+        "using the GPU; judge this again on an idle one.",
         fault.message,
     )

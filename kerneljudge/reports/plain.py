@@ -10,6 +10,7 @@ def render(result: Result) -> str:
         lines["device"] = result.device.name
     if failure := result.failure:
         lines |= {"owner": failure.owner, "reason": failure.reason, "error": failure.message}
+        lines |= {"detail": failure.detail} if failure.detail else {}
     for check in result.checks:
         lines |= {check.name: check.status, f"{check.name}.summary": check.summary}
         lines |= {f"{check.name}.{name}": value for name, value in check.figures.items()}

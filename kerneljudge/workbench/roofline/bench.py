@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kerneljudge.faults import Fault
-from kerneljudge.judge import profiles
+from kerneljudge.judge import profiles, tenants
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.measuring import measure
@@ -24,7 +24,8 @@ _REASON_CHARACTERS = 300
 class Bench:
     def __init__(self, problem: Problem, seat: Seat, settings: Settings, ledger: Ledger) -> None:
         self.problem, self.seat, self.settings, self.ledger = problem, seat, settings, ledger
-        self.was_shared = False  # with a tenant, in any of its timings
+        self.was_shared = False  # a tenant was counted
+        self.was_spoiled = False  # a calibration was, after it had been used
         seat.timed = True
 
     def beside(self, problem: Problem, entrant: Entrant) -> "Bench":
@@ -56,6 +57,8 @@ class Bench:
 
     def recover(self, error: Exception) -> Fault:
         fault = as_fault(error)
+        self.was_shared |= bool(tenants.hint(fault, self.seat))
+        self.was_spoiled |= isinstance(fault, tenants.SpoiledCalibration)
         if not isinstance(fault, WrongAnswer):
             self.seat.vacate()
         return fault

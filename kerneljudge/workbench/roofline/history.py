@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,27 @@ class History:
 
     def add(self, hardware: str, problem: str, case: Case, entry: Entry) -> list[Entry]:
         """Returns the entries of other runs, oldest first."""
+        with self._editing() as stored:
+            cases = stored.setdefault(hardware, {}).setdefault(problem, {})
+            entries = cases.setdefault(case_key(case), [])
+            earlier = self._of_other_runs(entries)
+            entries.append(asdict(entry))
+        self._added.add(entry)
+        return [_entry(each) for each in earlier]
+
+    def withdraw(self) -> None:
+        """Takes out what this run has added."""
+        if self._added:
+            with self._editing() as stored:
+                for cases in (each for problems in stored.values() for each in problems.values()):
+                    for entries in cases.values():
+                        entries[:] = self._of_other_runs(entries)
+
+    def _of_other_runs(self, entries: list[Any]) -> list[Any]:
+        return [each for each in entries if _entry(each) not in self._added]
+
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[dict[str, Any]]:
         try:
             with contextlib.ExitStack() as cleanup:
                 # The folder is what stays in place while the file is replaced.
@@ -56,16 +78,10 @@ class History:
                 cleanup.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX)
                 content = self._read()
-                cases = content["hardware"].setdefault(hardware, {}).setdefault(problem, {})
-                entries = cases.setdefault(case_key(case), [])
-                earlier = [_entry(each) for each in entries]
-                entries.append(asdict(entry))
+                yield content["hardware"]
                 self._write(json.dumps(content, indent=1) + "\n")
         except OSError as error:
             raise self._refusal(error.strerror or str(error)) from None
-        earlier = [each for each in earlier if each not in self._added]
-        self._added.add(entry)
-        return earlier
 
     def _read(self) -> dict[str, Any]:
         try:

@@ -53,9 +53,11 @@ def roofline(
         for index, case in job.benchmarks.items():
             progress.begin("benchmark", index, case)
             if not (subject := _time_submission(own, index, case, budget_s, progress)):
-                if progress.fatal:
-                    return
-                continue
+                if not progress.fatal:
+                    continue
+                if history and own.was_spoiled:
+                    _withdraw(history, progress)
+                return
             result, timing = subject.result, subject.result.timing
             assert timing
             roofs = roofs_for(subject.work, peaks, subject.device.device, precision)
@@ -113,18 +115,16 @@ def _yardsticks(
 ) -> Iterator[None]:
     """Ends their workers. They have no cases to bear a warning, so it is the run's."""
     benches = {name: bench for name, bench in baselines.items() if bench}
-    benches["the probes"] = peaks.bench
+    benches["the peaks and the copy" if "copy" in baselines else "the peaks"] = peaks.bench
     with contextlib.ExitStack() as cleanup:
         for bench in benches.values():
             cleanup.callback(bench.seat.vacate)
         try:
             yield
         finally:
-            if shared := ", ".join(name for name, bench in benches.items() if bench.was_shared):
-                message = (
-                    f"another process had a context on this GPU while the judge was timing "
-                    f"{shared}, so the figures that rest on that may be too low or too high"
-                )
+            names = [name for name, each in benches.items() if each.was_shared or each.was_spoiled]
+            if shared := "; ".join(names):
+                message = f"the GPU had another user, so these may be too low or too high: {shared}"
                 progress.warnings.append(Notice("shared-gpu", message))
 
 
@@ -191,3 +191,12 @@ def _record(history: History, job: Job, seat: Seat, subject: Subject) -> Change 
     last, best_ns = earlier[-1], min(each.mean_ns for each in earlier)
     is_same = last.submission_sha256 == entry.submission_sha256
     return Change(last.at, last.mean_ns, best_ns, is_same, ratio_of(entry, last))
+
+
+def _withdraw(history: History, progress: Progress) -> None:
+    """A time that is too low would be the best one for good."""
+    try:
+        history.withdraw()
+    except Fault as fault:
+        message = f"this run's times may be too low, and could not be taken out: {fault.message}"
+        progress.warnings.append(Notice("not-withdrawn", message))
