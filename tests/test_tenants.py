@@ -56,6 +56,7 @@ def test_too_short_a_time_is_excused_only_if_a_second_calibration_explains_it(
     result = judge(tmp_path, mode="benchmark", max_rounds=10)
     failure = result.failure
     assert (failure.owner, failure.reason) == verdict
+    assert ("times are too low" in failure.message) == (failure.reason == "sharing")
     assert re.search("signalled done after|a call took", failure.message + failure.detail)
     assert (result.score_ns, result.device.hand_over_ns) == (None, inflated["empty_ns"])
 

@@ -66,7 +66,7 @@ def _blame(fault: ShortWindow, seat: Seat) -> Fault:
     return SpoiledCalibration(
         "sharing",
         f"handing the GPU over took {excess_ns / 1e3:.0f} µs longer when the clock was calibrated "
-        "than it does now, so the times taken with it are too low. Another program was probably "
+        "than it does now, so the resulting times are too low. Another program was probably "
         "using the GPU; judge this again on an idle one.",
         fault.message,
     )
