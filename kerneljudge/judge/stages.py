@@ -35,6 +35,12 @@ def as_fault(error: Exception) -> Fault:
     return MachineFault("device", f"{type(error).__name__}: {error}")
 
 
+def as_failed(result: CaseResult, failure: Failure, trial: Trial) -> CaseResult:
+    failure = replace(failure, detail=failure.detail or tenants.hint(failure.reason, trial.seat))
+    seed = trial.failed_draw.argument if trial.failed_draw else None
+    return replace(result, status="fail", failure=failure, failed_seed=seed)
+
+
 def ends_the_run(fault: Fault) -> bool:
     return fault.owner != Owner.SUBMISSION or isinstance(fault, ImportFault | JudgeDisabled)
 
@@ -160,11 +166,11 @@ class Stages:
 
         if fault is None:
             return replace(result, message=clean(result.message))
-        detail = fault.detail or self._hint(fault)
+        detail = fault.detail or _files_hint(fault)
         failure = Failure(fault.owner, fault.reason, clean(fault.message), clean(detail))
-        seed = trial.failed_draw.argument if trial.failed_draw else None
-        return replace(result, status="fail", failure=failure, failed_seed=seed)
+        return as_failed(result, failure, trial)
 
-    def _hint(self, fault: Fault) -> str:
-        lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
-        return _FILES_HINT if lacks_file else tenants.hint(fault, self._seat)
+
+def _files_hint(fault: Fault) -> str:
+    lacks_file = fault.owner == Owner.SUBMISSION and "FileNotFoundError" in fault.message
+    return _FILES_HINT if lacks_file else ""

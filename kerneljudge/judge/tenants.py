@@ -34,8 +34,8 @@ def census(seat: Seat) -> tuple[int | None, list[Notice]]:
     return max(earlier, now or 0), [Notice("shared-gpu", message)]
 
 
-def hint(fault: Fault, seat: Seat) -> str:
-    is_doubtful = fault.reason == "tampering" and census(seat)[0]
+def hint(reason: str, seat: Seat) -> str:
+    is_doubtful = reason == "tampering" and census(seat)[0]
     return _HINT if is_doubtful else ""
 
 

@@ -16,7 +16,7 @@ from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.record import CaseResult, Contender, Failure, Timing
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.seat import Seat
-from kerneljudge.judge.stages import CASE_ERRORS, as_fault, validate_cases
+from kerneljudge.judge.stages import CASE_ERRORS, as_failed, as_fault, validate_cases
 from kerneljudge.judge.trial import Trial
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem
@@ -156,11 +156,6 @@ def _owning(name: str, index: int, sampler: Sampler) -> Iterator[None]:
     except CASE_ERRORS as error:
         fault, trial, seeds = as_fault(error), sampler.trial, sampler.seeds.used
         named = f"{name}: {fault.message}" if fault.owner == Owner.SUBMISSION else fault.message
-        detail = fault.detail or tenants.hint(fault, trial.seat)
-        failure = Failure(fault.owner, fault.reason, named, detail)
-        seed = trial.failed_draw.argument if trial.failed_draw else None
-        raise _Lost(
-            CaseResult(
-                index, trial.case.spec, "fail", failure=failure, seeds=seeds, failed_seed=seed
-            )
-        ) from None
+        failure = Failure(fault.owner, fault.reason, named, fault.detail)
+        result = CaseResult(index, trial.case.spec, "pass", seeds=seeds)
+        raise _Lost(as_failed(result, failure, trial)) from None

@@ -57,7 +57,7 @@ class Bench:
 
     def recover(self, error: Exception) -> Fault:
         fault = as_fault(error)
-        self.was_shared |= bool(tenants.hint(fault, self.seat))
+        self.was_shared |= bool(tenants.hint(fault.reason, self.seat))
         self.was_spoiled |= isinstance(fault, tenants.SpoiledCalibration)
         if not isinstance(fault, WrongAnswer):
             self.seat.vacate()

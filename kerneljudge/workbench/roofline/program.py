@@ -10,14 +10,13 @@ from dataclasses import replace
 import torch
 
 from kerneljudge.faults import Fault
-from kerneljudge.judge import tenants
 from kerneljudge.judge.entrant import Entrant
 from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.record import CaseResult, Change, Failure, Notice, Roofline, RooflineCase
 from kerneljudge.judge.seat import Seat
-from kerneljudge.judge.stages import CASE_ERRORS, ends_the_run, validate_cases
+from kerneljudge.judge.stages import CASE_ERRORS, as_failed, ends_the_run, validate_cases
 from kerneljudge.judge.trial import Trial, WrongAnswer
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem
@@ -165,11 +164,10 @@ def _profile_submission(
 
 
 def _fail(result: CaseResult, fault: Fault, trial: Trial, progress: Progress) -> None:
-    failure = replace(Failure.of(fault), detail=fault.detail or tenants.hint(fault, trial.seat))
-    seed = trial.failed_draw.argument if trial.failed_draw else None
-    progress.record("benchmark", replace(result, status="fail", failure=failure, failed_seed=seed))
+    result = as_failed(result, Failure.of(fault), trial)
+    progress.record("benchmark", result)
     if ends_the_run(fault):
-        progress.fatal = failure
+        progress.fatal = result.failure
 
 
 def _record(history: History, job: Job, seat: Seat, subject: Subject) -> Change | None:
