@@ -5,6 +5,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pynvml
+
 from kerneljudge.faults import MachineFault
 from kerneljudge.judge import calibration
 
@@ -21,6 +23,12 @@ while time.monotonic() < end:
     torch.cuda.synchronize()
     time.sleep(pause)
 """
+
+
+def gpu_processes():
+    pynvml.nvmlInit()
+    gpu = pynvml.nvmlDeviceGetHandleByIndex(0)
+    return {process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)}
 
 
 @contextlib.contextmanager

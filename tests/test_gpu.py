@@ -10,9 +10,9 @@ import sys
 import time
 from dataclasses import replace
 
-import pynvml
 import pytest
 import torch
+from tenancy import gpu_processes
 
 from kerneljudge.workbench.audit import audit
 from support import (
@@ -120,12 +120,6 @@ def test_the_sanitizer_finds_a_read_that_changes_no_answer(tmp_path, excess, sta
     if excess:
         assert result.failure.reason == "memory-error"
         assert "Invalid __global__ read" in result.failure.message
-
-
-def gpu_processes():
-    pynvml.nvmlInit()
-    gpu = pynvml.nvmlDeviceGetHandleByIndex(0)
-    return {process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)}
 
 
 @pytest.mark.alone

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from tenancy import SHORT_WINDOW, SOUND, calibrate_as, shared_gpu_warnings, tenant
+from tenancy import SHORT_WINDOW, SOUND, calibrate_as, gpu_processes, shared_gpu_warnings, tenant
 
 from kerneljudge.devices.telemetry import Reading, Telemetry
 from kerneljudge.executors.selection import open_executor
@@ -130,11 +130,12 @@ def test_the_judges_own_workers_are_no_tenants(tmp_path):
 @pytest.mark.gpu
 @pytest.mark.alone
 def test_an_executors_last_judge_and_next_are_no_tenants():
+    present = len(gpu_processes())  # this process is one, once it has judged anything itself
     with open_executor(keep_ready=True) as executor:
         order = make_order(executor, reference=ON_GPU)
         order = replace(order, mode="benchmark", tests={}, benchmarks=order.tests)
         cases = [executor.run(order).result.benchmarks[0] for _ in range(3)]
-    assert [case.timing.clocks.other_processes for case in cases] == [0, 0, 0]
+    assert [case.timing.clocks.other_processes for case in cases] == [present] * 3
 
 
 @pytest.mark.gpu
