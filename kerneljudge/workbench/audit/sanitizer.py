@@ -28,7 +28,7 @@ def sanitizer(stage: Stage) -> None:
         raise NotApplicable(f"{_TOOL} checks only GPUs, and this ran on the CPU")
     entrant = Entrant(replace(shared.job, sanitizer=_find_tool()))
     shared.seat.vacate()
-    seat = Seat(entrant.pool, entrant.policy, shared.job.settings, shared.ledger)
+    seat = shared.seat.beside(entrant, shared.ledger)
     with contextlib.closing(entrant.pool), contextlib.ExitStack() as cleanup:
         cleanup.callback(seat.vacate)
         for case in cases:
