@@ -10,7 +10,7 @@ from rich.console import Console
 from kerneljudge.cli.replay import read_replay
 from kerneljudge.faults import Fault, Owner
 from kerneljudge.judge.measuring import timing_notices
-from kerneljudge.judge.record import CaseResult, Clocks, Failure, Notice, Profile, Result
+from kerneljudge.judge.record import CaseResult, Failure, Notice, Profile, Result
 from kerneljudge.problem.cases import MAX_CASES
 from kerneljudge.reports import json_record, popcorn, terminal
 from support import ROOT, TIMING, Run
@@ -103,7 +103,6 @@ def test_terminal_shows_users_text_as_text():
         ({"mean_ns": 26.0}, 0, ["below-floor", "noisy"]),
         ({"solo_ns": 40_000}, 0, ["audited"]),
         ({"interrupted_rounds": 1}, 0, ["interrupted"]),
-        ({"clocks": Clocks(1700, 1980, 1, ["power cap"], 0)}, 0, ["throttled", "clock-drift"]),
     ],
 )
 def test_doubtful_timings_are_flagged(change, floor, codes):

@@ -40,7 +40,7 @@ def visit_during(monkeypatch, *visited):
         return listed
 
     nvml = SimpleNamespace(NVMLError=OSError, nvmlDeviceGetComputeRunningProcesses=processes)
-    fake = {"_nvml": nvml, "_gpu": None, "driver_version": None}
+    fake = {"_nvml": nvml, "_gpu": None, "driver_version": None, "is_of_gpu": True}
     monkeypatch.setattr(Telemetry, "__init__", lambda self, _: vars(self).update(fake))
     monkeypatch.setattr(Telemetry, "read", lambda _: Reading(1980, 2619, []))
     monkeypatch.setattr(Session, "attach", lambda self, f: (attach(self, f), workers.add(self)))

@@ -28,7 +28,8 @@ class Telemetry:
     def __init__(self, device: torch.device) -> None:
         self._nvml: Any = None
         self.driver_version: str | None = None
-        if device.type != "cuda":
+        self.is_of_gpu = device.type == "cuda"
+        if not self.is_of_gpu:
             return
         with contextlib.suppress(Exception):
             import pynvml
@@ -55,5 +56,6 @@ class Telemetry:
         if nvml := self._nvml:
             with contextlib.suppress(nvml.NVMLError):
                 listed = nvml.nvmlDeviceGetComputeRunningProcesses(self._gpu)
-                return max(0, len(listed) - 1 - own_workers)
+                if len(listed) > own_workers:  # a list that lacks our own may lack any
+                    return len(listed) - 1 - own_workers
         return None

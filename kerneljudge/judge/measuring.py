@@ -3,11 +3,11 @@
 import math
 import statistics
 
-from kerneljudge.devices.telemetry import Reading
 from kerneljudge.judge import soundness, tenants
 from kerneljudge.judge.calibration import ShortWindow
+from kerneljudge.judge.clocks import ClockWatch
 from kerneljudge.judge.planning import Planner
-from kerneljudge.judge.record import Clocks, Notice, Timing
+from kerneljudge.judge.record import Notice, Timing
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.settings import Settings
 from kerneljudge.judge.statistics import TRUSTED_ROUNDS, StopRule, audited, summarise
@@ -17,7 +17,6 @@ _AUDIT_ROUNDS = 7
 _CREDIBLE_ERRORS = 3
 _NOISY_ERROR = 0.02
 _FLOOR_MARGIN = 0.5  # an input may hold an output buffer, or parts that need not be read
-_CLOCK_DRIFT = 0.02
 _NOT_PROBED = Notice("not-probed", "there was no time or memory to test this case's checker")
 _UNGAUGED = Notice(
     "no-launch-offset", "a launch's cost was unsteady, so a short score may be 0.2 µs further off"
@@ -60,7 +59,7 @@ class Measurement:
         del first
         self._planner.settle()
         self.samples: list[float] = []
-        self._readings: list[Reading] = []
+        self._clocks = ClockWatch(trial.seat)
         self._interrupted = self._late = 0
         self._copied = False
         self._hand_over_ns = 0.0
@@ -100,8 +99,7 @@ class Measurement:
         self._late += not played.on_time or (planner.plan.gate == "gated" and not played.queued)
         self._copied |= played.outputs.copied
         self._hand_over_ns = self._hand_over.of(played, planner.full_batch(self.samples[-1]))
-        if reading := self.sampler.trial.seat.telemetry.read():
-            self._readings.append(reading)
+        self._clocks.read()
 
     def conclude(self, stop_reason: str) -> tuple[Timing, list[Notice]]:
         hand_over, plan, trial = self._hand_over, self._planner.plan, self.sampler.trial
@@ -139,30 +137,26 @@ class Measurement:
             late_rounds=self._late,
             samples_ns=self.samples,
             solo_samples_ns=solo_samples,
-            clocks=_clocks(self._readings, others),
+            clocks=self._clocks.summary(others),
         )
         notices = self._notices + [_TIGHT_MEMORY] * trial.seat.memory_is_tight
         notices += [_UNGAUGED] * (self.device.has_queue and hand_over.launch_offset_ns is None)
         notices += soundness.seed_notices(trial.problem.seed_bits)
         notices += timing_notices(timing, self._floor_ns, on_gpu=self.device.has_queue)
-        return timing, notices + shared
+        return timing, notices + self._clocks.notices(others) + shared
 
     def _audit(self) -> list[float]:
         planner = self._planner
         planner.play(1)  # learns where a lone output goes
-        return [planner.sample_ns(planner.play(1)) for _ in range(_AUDIT_ROUNDS)]
-
-
-def _clocks(readings: list[Reading], other_processes: int | None) -> Clocks | None:
-    if not readings:
-        return None
-    speeds = [reading.sm_mhz for reading in readings]
-    throttles = sorted({name for reading in readings for name in reading.throttles})
-    return Clocks(min(speeds), max(speeds), readings[-1].memory_mhz, throttles, other_processes)
+        samples = []
+        for _ in range(_AUDIT_ROUNDS):
+            samples.append(planner.sample_ns(planner.play(1)))
+            self._clocks.read()
+        return samples
 
 
 def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Notice]:
-    rounds, clocks = len(timing.samples_ns), timing.clocks
+    rounds = len(timing.samples_ns)
     found = {}
     if timing.mean_ns <= timing.err_ns:
         found["below-floor"] = "the time is below what the clock resolves; its error is the score"
@@ -195,8 +189,4 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
             f"the rounds vary by {timing.std_ns / timing.mean_ns:.0%}, so the score is uncertain; "
             "is the machine busy?"
         )
-    if clocks and clocks.throttle_reasons:
-        found["throttled"] = f"the GPU was throttled: {', '.join(clocks.throttle_reasons)}"
-    if clocks and clocks.sm_mhz_min < (1 - _CLOCK_DRIFT) * clocks.sm_mhz_max:
-        found["clock-drift"] = f"the GPU ran at {clocks.sm_mhz_min} to {clocks.sm_mhz_max} MHz"
     return [Notice(code, message) for code, message in found.items()]

@@ -10,7 +10,7 @@ import torch
 
 from kerneljudge.devices.base import Device
 from kerneljudge.devices.selection import processor_name
-from kerneljudge.devices.telemetry import Telemetry
+from kerneljudge.devices.telemetry import Reading, Telemetry
 from kerneljudge.faults import SHARING_ADVICE, MachineFault, SubmissionFault
 from kerneljudge.judge import calibration
 from kerneljudge.judge.calibration import HandOver
@@ -44,6 +44,7 @@ class Seat:
         self._company = [self]  # the run's seats, whose workers are no tenants
         self.timed = False
         self.tenants_at_calibration = 0
+        self.reading_at_calibration: Reading | None = None
         self.memory_is_tight = False  # then both sides free their caches around each check
 
     def beside(self, entrant: Entrant, ledger: Ledger) -> "Seat":
@@ -183,6 +184,7 @@ class Seat:
         if self.timed:
             before = self.count_tenants() or 0
             self.hand_over = calibration.calibrate(session)
+            self.reading_at_calibration = self.telemetry.read()
             self.tenants_at_calibration = max(before, self.count_tenants() or 0)
         elif not (self._policy.under_ncu or self._policy.launcher):
             calibration.check_sharing(session)
