@@ -53,6 +53,16 @@ def test_the_audit_counts_only_where_it_sets_two_scores_apart(lift_ns, verdict):
     assert ratios.of_timings(first, lifted).interval().verdict == verdict
 
 
+def test_a_rare_slow_call_counts_as_it_does_in_the_score():
+    steady, spiky = timing_of([20e6] * 100), timing_of(([8e6] * 19 + [400e6]) * 5)
+    ratio = ratios.of_timings(steady, spiky).interval()
+    assert (ratio.value, ratio.verdict) == (pytest.approx(spiky.mean_ns / steady.mean_ns), "tie")
+
+
+def test_calls_too_short_to_resolve_tie():
+    assert ratios.paired([-9e4, 9e4] * 5, [8e4, -9e4] * 5).interval().verdict == "tie"
+
+
 def test_different_methods_tie_within_the_slack():
     assert set(verdicts(0.98, 20, method="solo")) == {"tie"}
 
@@ -94,6 +104,19 @@ def test_compare_finds_the_faster_on_the_same_inputs(kerneljudge, tmp_path):
     assert 0 < rival["overall"]["low"] < rival["overall"]["value"] < rival["overall"]["high"] < 1
     shared = set(record["benchmarks"][0]["seeds"]) & set(rival["benchmarks"][0]["seeds"])
     assert len(shared) == len(record["benchmarks"][0]["timing"]["samples_ns"]) >= 6
+
+
+def test_compare_says_when_the_problem_ranks_the_other_way(kerneljudge, tmp_path):
+    task = tmp_path / "demo" / "task.yml"
+    header = task.read_text().partition("benchmarks:")[0]
+    task.write_text(f"{header}benchmarks: [{{size: 8, seed: 1}}, {{size: 9, seed: 1}}]\n")
+    for name, seconds in (("a", "0.1 if len(a) == 8 else 0.01"), ("b", "0.1 * (len(a) - 8)")):
+        body = f"a, b = data\n    time.sleep({seconds})\n    return a + b"
+        (tmp_path / f"{name}.py").write_text(f"import time\ndef custom_kernel(data):\n    {body}\n")
+    record = json.loads(kerneljudge("compare demo a.py b.py --json -")[1])
+    (said,) = (each["message"] for each in record["warnings"] if each["code"] == "ranked-otherwise")
+    first, second = (each["benchmarks"][1]["timing"] for each in (record, *record["contenders"]))
+    assert f"last`, b.py takes {second['mean_ns'] / first['mean_ns']:.3f} times" in said
 
 
 def test_compare_names_the_submission_that_is_wrong(kerneljudge, tmp_path):

@@ -50,6 +50,7 @@ def stage_job(options: Options, folder: Path) -> Job:
         benchmarks=benchmarks,
         secret=next((secret for secret in secrets if secret is not None), None),
         ranking_by=task.ranking_by if ranked else None,
+        contest_ranking=None if options.changes_cases else task.ranking_by,
         private=[task.folder, *filter(None, (options.cases, options.replay))],
         replay=replay.seeds if replay else {},
         test_timeout_s=task.test_timeout,

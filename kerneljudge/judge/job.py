@@ -29,6 +29,7 @@ class Job:
     benchmarks: Mapping[int, Case] = field(default_factory=dict)
     secret: int | None = None
     ranking_by: str | None = None
+    contest_ranking: str | None = None  # in any mode, if the cases are the problem's own
     private: Sequence[Path] = ()  # never in the worker's sight, like `folder`
     replay: Mapping[str, Sequence[int]] = field(default_factory=dict)  # a benchmark's spec: seeds
     under_ncu: bool = False

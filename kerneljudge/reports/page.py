@@ -10,7 +10,6 @@ from kerneljudge.reports.roofline import Sheet, figure, rate
 from kerneljudge.reports.text import duration, printable
 
 _WIDE, _NARROW = (860, 420), (350, 330)
-_PAIRED = "A ratio is taken round by round, so with noisy rounds it is not that of the two times."
 _Timings = Mapping[int, tuple[str, Timing]]  # of one benchmark, by series
 
 
@@ -79,7 +78,7 @@ def _comparisons(result: Result) -> list[Sheet]:
         overall = each.overall.verdict, f"{each.overall.value:.3f}", summary.interval(each.overall)
         rows.append(["all", *overall, "", "", "geometric mean"])
         title = f"{each.name} against {each.against}"
-        sheets.append(Sheet(title, headings, rows, [0, 2, 3, 4, 5], [_PAIRED]))
+        sheets.append(Sheet(title, headings, rows, [0, 2, 3, 4, 5], []))
     return sheets
 
 

@@ -13,10 +13,11 @@ from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.measuring import Measurement
 from kerneljudge.judge.progress import Progress
-from kerneljudge.judge.record import CaseResult, Contender, Failure, Timing
+from kerneljudge.judge.record import CaseResult, Contender, Failure, Notice, Timing
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.stages import CASE_ERRORS, as_failed, as_fault, validate_cases
+from kerneljudge.judge.statistics import rank_score
 from kerneljudge.judge.trial import Trial
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import Problem
@@ -70,19 +71,40 @@ def compare(
                 return
             progress.record("benchmark", rows[-1][0])
 
-    def timing(result: CaseResult) -> Timing:
-        assert result.timing
-        return result.timing
-
     for column, (name, rival) in enumerate(zip(names[1:], rivals, strict=True), 1):
         digest = hashlib.sha256(rival.policy.files[SUBMISSION]).hexdigest()
-        logs = [ratios.of_timings(timing(row[0]), timing(row[column])) for row in rows]
+        logs = [ratios.of_timings(_timing(row[0]), _timing(row[column])) for row in rows]
         results, intervals = [row[column] for row in rows], [log.interval() for log in logs]
         progress.contenders.append(
             Contender(name, digest, names[0], ratios.overall(logs).interval(), intervals, results)
         )
+    for contender in progress.contenders:
+        progress.warnings += _ranking_notices(job, [row[0] for row in rows], contender)
     if probe:
         add_roofline(job, problem, seat, ledger, progress, probe)
+
+
+def _timing(result: CaseResult) -> Timing:
+    assert result.timing
+    return result.timing
+
+
+def _ranking_notices(job: Job, baseline: list[CaseResult], contender: Contender) -> list[Notice]:
+    """The verdict is by the geometric mean, and a contest may rank by another score."""
+    ranking = job.contest_ranking
+    if ranking is None or ranking == "geom" or len(baseline) < 2:
+        return []
+    first, second = (
+        rank_score([_timing(case).mean_ns for case in cases], ranking)
+        for cases in (baseline, contender.benchmarks)
+    )
+    if contender.overall.low <= second / first <= contender.overall.high:
+        return []
+    message = (
+        f"the verdict is by the geometric mean; by this problem's `ranking_by: {ranking}`, "
+        f"{contender.name} takes {second / first:.3f} times as long"
+    )
+    return [Notice("ranked-otherwise", message)]
 
 
 def _race(

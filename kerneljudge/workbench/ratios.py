@@ -28,10 +28,14 @@ class LogRatio:
 
 
 def paired(first: Sequence[float], second: Sequence[float]) -> LogRatio:
-    """Each pair of samples is from one round, so drift cancels."""
-    logs = [math.log(max(b, 1.0) / max(a, 1.0)) for a, b in zip(first, second, strict=True)]
-    summary = summarise(logs)
-    return LogRatio(summary.mean, _quantile(len(logs) - 1) * summary.err, 0.0)
+    """The ratio of the means, as scores are means: a rare slow call counts in full.
+
+    Each pair of samples is from one round, so drift cancels in the interval.
+    """
+    # Calls that are too short to resolve can have a mean of zero or less.
+    one, other = (max(each.mean, each.err, 1.0) for each in map(summarise, (first, second)))
+    gaps = summarise([b / other - a / one for a, b in zip(first, second, strict=True)])
+    return LogRatio(math.log(other / one), _quantile(len(first) - 1) * gaps.err, 0.0)
 
 
 def of_timings(first: Timing, second: Timing) -> LogRatio:
