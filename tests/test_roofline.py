@@ -195,13 +195,14 @@ def test_a_fault_under_the_profiler_is_not_hidden(tmp_path):
     assert "AssertionError: not under a profiler" in desk.read("r.html")
 
 
-def test_a_product_in_place_is_counted(tmp_path):
-    product = "data[0].view(8, 8).clone().addmm_(data[0].view(8, 8), data[0].view(8, 8))\n"
+def test_products_in_place_and_with_vectors_are_counted(tmp_path):
+    products = "a[0].addmv(a, a.clone().addmm_(a, a) @ a[1]) @ a[2]"
+    product = f"(lambda a: {products})(data[0].view(8, 8))\n"
     reference = NO_ANSWERS + "check_implementation = lambda *_: ''\n"
     reference += f"ref_kernel = lambda data: {product}"
     desk = Desk(tmp_path, reference, f"custom_kernel = lambda data: {product}", [64])
     record = json.loads(desk.run("roofline demo --baselines none --json -").stdout)
-    assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * 8**3
+    assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * (8**3 + 2 * 8**2 + 8)
 
 
 def test_compare_writes_its_page_and_elementwise_flops_are_unknown(tmp_path):

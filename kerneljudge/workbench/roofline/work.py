@@ -54,7 +54,20 @@ def _product_flops(
     return 2 * left.numel() * right[-1]
 
 
-_IN_PLACE_PRODUCTS = dict.fromkeys((torch.ops.aten.addmm_, torch.ops.aten.baddbmm_), _product_flops)
+def _vector_flops(left: torch.Size, *_: object, **__: object) -> int:
+    return 2 * left.numel()
+
+
+def _added_vector_flops(_: object, left: torch.Size, *__: object, **___: object) -> int:
+    return _vector_flops(left)
+
+
+_ATEN = torch.ops.aten
+_UNCOUNTED_PRODUCTS = {
+    **dict.fromkeys((_ATEN.addmm_, _ATEN.baddbmm_), _product_flops),
+    **dict.fromkeys((_ATEN.mv, _ATEN.dot, _ATEN.vdot), _vector_flops),
+    **dict.fromkeys((_ATEN.addmv, _ATEN.addmv_), _added_vector_flops),
+}
 
 
 def _counted_flops(trial: Trial, draw: Draw) -> float | None:
@@ -65,7 +78,7 @@ def _counted_flops(trial: Trial, draw: Draw) -> float | None:
 
     data, _ = trial.generate(draw)
     try:
-        with FlopCounterMode(display=False, custom_mapping=_IN_PLACE_PRODUCTS) as counter:
+        with FlopCounterMode(display=False, custom_mapping=_UNCOUNTED_PRODUCTS) as counter:
             trial.problem.answer(data)
     except ProblemRaised:
         return None
