@@ -4,13 +4,14 @@ A launch costs more in some processes than in others, which shows at 5 µs. So t
 the mean of several processes.
 """
 
+import argparse
 import statistics
 import sys
 from collections.abc import Callable
 
 import torch
 
-from benchmarks.common import PROBLEMS, ROOT, in_a_fork, squares
+from benchmarks.common import PROBLEMS, ROOT, in_a_fork, require_gpu, squares
 from kerneljudge.executors.base import Executor, Order
 from kerneljudge.executors.selection import open_executor
 from kerneljudge.judge.record import Timing
@@ -65,6 +66,8 @@ def judged(executor: Executor, name: str, size: int) -> Timing:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    require_gpu()
     print("workload      method calls  judge µs  events µs  difference  solo µs  each process")
     with open_executor() as executor:
         for name, (operation, sizes) in WORKLOADS.items():

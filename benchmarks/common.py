@@ -1,12 +1,14 @@
-"""Lays out a problem's folder the way popcorn's runner does, and makes a job of it."""
+"""What the benchmarks share: a problem's folder as popcorn's runner lays it out, and its job."""
 
 import multiprocessing
 import shutil
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from kerneljudge.executors import gpus
 from kerneljudge.judge.job import Job, Mode
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import read_cases
@@ -15,6 +17,11 @@ from kerneljudge.problem.sources import folder_sources
 ROOT = Path(__file__).resolve().parent.parent
 PROBLEMS = ROOT / "benchmarks" / "problems"
 _Value = TypeVar("_Value")
+
+
+def require_gpu() -> None:
+    if not gpus.visible():
+        sys.exit("this benchmark needs an NVIDIA GPU, and none is visible")
 
 
 def lay_out(problem: Path, cases: Sequence[str], folder: Path) -> Path:

@@ -1,11 +1,12 @@
 """Why short scores differ between runs: the cost of a launch in plain torch, process by process."""
 
+import argparse
 import statistics
 from collections.abc import Callable
 
 import torch
 
-from benchmarks.common import in_a_fork
+from benchmarks.common import in_a_fork, require_gpu
 
 PROCESSES = 10
 LAUNCHES = 64
@@ -43,6 +44,8 @@ def costs_ns() -> dict[str, float]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    require_gpu()
     runs = [in_a_fork(costs_ns) for _ in range(PROCESSES)]
     for name in runs[0]:
         costs = [run[name] for run in runs]

@@ -1,12 +1,13 @@
 """Memory over 1,000 rounds, time against the number of cases, and one very large case."""
 
+import argparse
 import os
 import sys
 import tempfile
 import threading
 from pathlib import Path
 
-from benchmarks.common import PROBLEMS, job_in, lay_out, squares
+from benchmarks.common import PROBLEMS, job_in, lay_out, require_gpu, squares
 from benchmarks.side_by_side import gpu_bytes_in_use
 from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.judge.record import Result
@@ -34,6 +35,9 @@ def passed(result: Result) -> Result:
 
 
 def main(scratch: Path) -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    require_gpu()
+
     def start(name: str, sizes: list[int], settings: Settings | None = None) -> Evaluation:
         return Evaluation(
             job_in(lay_out(PROBLEMS / "add", squares(sizes), scratch / name), settings)

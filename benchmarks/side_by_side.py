@@ -2,6 +2,8 @@
 
 Both get the same problems and the same checker. The peer keeps its own cache flush, and needs
 its own imports. They take turns, after a run of each that fills the build caches.
+Where torch is installed without bytecode, kerneljudge keeps its own and the peer has none:
+--peer-bytecode shows how much of the lead that is.
 """
 
 import argparse
@@ -9,20 +11,22 @@ import functools
 import json
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pynvml
 
-from benchmarks.common import PROBLEMS, ROOT, lay_out, squares
+from benchmarks.common import PROBLEMS, ROOT, lay_out, require_gpu, squares
 from kerneljudge.executors import gpus
 from kerneljudge.problem.taskfile import load_task
+from kerneljudge.worker import processes
 
 SETS = {
     "add": (PROBLEMS / "add", squares([256, 1024, 4096])),
@@ -31,6 +35,7 @@ SETS = {
 }
 POLL_S = 0.02
 TIMEOUT_S = 300
+EXIT_PATIENCE_S = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,15 @@ class Run:
     seconds: float
     peak_bytes: int
     keys: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Side:
+    title: str
+    folder: Path
+    count: int
+    environment: dict[str, str] = field(default_factory=dict)
+    runs: list[Run] = field(default_factory=list)
 
 
 @functools.cache
@@ -49,15 +63,26 @@ def gpu_bytes_in_use() -> int:
     return int(pynvml.nvmlDeviceGetMemoryInfo(first_gpu()).used)
 
 
-def run_once(folder: Path, idle: int) -> Run:
+def require_idle_gpu() -> None:
+    deadline = time.monotonic() + EXIT_PATIENCE_S
+    while pynvml.nvmlDeviceGetComputeRunningProcesses(first_gpu()):
+        if time.monotonic() > deadline:
+            sys.exit("another process is using the GPU, which would skew both times and memory")
+        time.sleep(POLL_S)
+
+
+def run_once(side: Side) -> Run:
+    require_idle_gpu()
+    idle = gpu_bytes_in_use()
     search = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     with tempfile.TemporaryFile("w+") as results, tempfile.TemporaryFile("w+") as log:
         peak, began = 0, time.monotonic()
         process = subprocess.Popen(
             [sys.executable, "eval.py", "leaderboard", "cases.txt"],
-            cwd=folder,
+            cwd=side.folder,
             env={
                 **os.environ,
+                **side.environment,
                 "POPCORN_FD": str(results.fileno()),
                 "PYTHONPATH": search,
                 "KERNELJUDGE_RECORD": "record.json",
@@ -70,14 +95,19 @@ def run_once(folder: Path, idle: int) -> Run:
             peak = max(peak, gpu_bytes_in_use() - idle)
             time.sleep(POLL_S)
             if time.monotonic() - began > TIMEOUT_S:
-                process.kill()
+                # The peer does its work in a child.
+                tree = [process.pid, *processes.descendants(process.pid)]
+                processes.send_signal(tree, signal.SIGKILL)
+                process.wait()
+                return Run(TIMEOUT_S, peak, {"failure": f"it ran for over {TIMEOUT_S} s"})
         seconds = time.monotonic() - began
         results.seek(0)
         log.seek(0)
         keys = dict(line.rstrip("\n").partition(": ")[::2] for line in results)
         if keys.get("check") != "pass":
             errors = [value for key, value in keys.items() if key.endswith("error")]
-            keys["failure"] = [*log.read().splitlines(), *errors, ""][-2:][0][:200]
+            said = [f"it exited with {process.returncode}", *log.read().splitlines(), *errors]
+            keys["failure"] = said[-1][:200]
     return Run(seconds, peak, keys)
 
 
@@ -100,7 +130,9 @@ def report(title: str, runs: list[Run], cases: int) -> tuple[float, float] | Non
         notes = {
             note.partition(":")[0]
             for run in runs
-            for note in run.keys.get(f"benchmark.{index}.warning", "").split(" | ")
+            for key in ("warning", f"benchmark.{index}.warning")
+            for note in run.keys.get(key, "").split(" | ")
+            if note
         }
         print(
             f"  case {index}: {mean / 1e3:8.3f} µs, between runs {spread}, "
@@ -122,40 +154,69 @@ def adopt_peer(folder: Path, evaluator: Path, utils: Path) -> None:
         ours.writelines(f"from peer_utils import {name}\n" for name in flushes)
 
 
-def main() -> None:
+def sides_of(name: str, options: argparse.Namespace, scratch: Path) -> list[Side]:
+    problem, cases = SETS[name]
+    ours, theirs = (lay_out(problem, cases, scratch / name / side) for side in "ab")
+    adopt_peer(theirs, options.peer, options.utils)
+    sides = [Side("ours", ours, options.runs), Side("peer", theirs, options.peer_runs)]
+    if options.peer_bytecode:
+        folder = str(options.peer_bytecode.resolve())
+        caching = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        sides.append(Side("peer with bytecode", theirs, options.peer_runs, caching))
+    return sides
+
+
+def race(name: str, sides: list[Side], *, cold: bool) -> bool:
+    """False if a run failed."""
+    for side in sides:
+        if side.count and not cold:
+            run_once(side)
+    for turn in range(max(side.count for side in sides)):
+        for side in sides:
+            if turn < side.count:
+                side.runs.append(run_once(side))
+    (ours, *peers), cases = sides, len(SETS[name][1])
+    if own := report(f"{name}, ours", ours.runs, cases):
+        spent = json.loads((ours.folder / "record.json").read_text())["seconds"].items()
+        print("  seconds:", ", ".join(f"{part} {value:.1f}" for part, value in spent))
+    for side in peers:
+        if (peer := report(f"{name}, {side.title}", side.runs, cases)) and own:
+            speed_up, share = peer[0] / own[0], own[1] / peer[1]
+            print(f"  ours is {speed_up:.2f}× as fast, with {share:.1%} of the memory")
+    return not any("failure" in run.keys for side in sides for run in side.runs)
+
+
+def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", type=Path, help="the other evaluator's eval.py")
     parser.add_argument("--utils", type=Path, help="its utils.py; default: the one beside it")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--peer-runs", type=int, default=5)
+    parser.add_argument(
+        "--peer-bytecode", type=Path, metavar="FOLDER", help="also run it with bytecode kept here"
+    )
     parser.add_argument("--cold", action="store_true", help="don't fill the build caches first")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     options = parser.parse_args()
+    options.utils = options.utils or options.peer.parent / "utils.py"
+    for path in (options.peer, options.utils):
+        if not path.is_file():
+            parser.error(f"{path} is not a file")
+    if min(options.runs, options.peer_runs) < 0 or not (options.runs or options.peer_runs):
+        parser.error("--runs and --peer-runs must be 0 or more, and not both 0")
+    return options
+
+
+def main() -> None:
+    options = read_options()
+    require_gpu()
     print(gpus.visible()[0].name)
-    idle = gpu_bytes_in_use()
     with tempfile.TemporaryDirectory() as scratch:
-        for name in options.sets:
-            problem, cases = SETS[name]
-            ours, theirs = (lay_out(problem, cases, Path(scratch, name, side)) for side in "ab")
-            adopt_peer(theirs, options.peer, options.utils or options.peer.with_name("utils.py"))
-            counts = {ours: options.runs, theirs: options.peer_runs}
-            for folder, count in counts.items():
-                if count and not options.cold:
-                    run_once(folder, idle)
-            runs: dict[Path, list[Run]] = {ours: [], theirs: []}
-            for turn in range(max(counts.values())):
-                for folder, count in counts.items():
-                    if turn < count:
-                        runs[folder].append(run_once(folder, idle))
-            own = report(f"{name}, ours", runs[ours], len(cases))
-            if runs[ours]:
-                spent = json.loads((ours / "record.json").read_text())["seconds"].items()
-                print("  seconds:", ", ".join(f"{part} {value:.1f}" for part, value in spent))
-            peer = report(f"{name}, peer", runs[theirs], len(cases))
-            if own and peer:
-                print(
-                    f"{name}: {peer[0] / own[0]:.2f}× as fast, {own[1] / peer[1]:.1%} of the memory"
-                )
+        passed = [
+            race(name, sides_of(name, options, Path(scratch)), cold=options.cold)
+            for name in options.sets
+        ]
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":
