@@ -7,7 +7,8 @@ from kerneljudge.faults import Owner
 from kerneljudge.problem.cases import parse_case
 from kerneljudge.problem.seeds import combine
 from kerneljudge.workbench.audit import audit
-from support import evaluation_of, make_job, write_problem
+from kerneljudge.workbench.declared import VARIANTS
+from support import DOUBLING, evaluation_of, make_job, write_problem
 
 STAGES = ["smoke", "sweep", "stability", "determinism", "edges"]
 CASES = "size: 64; seed: 1\nsize: 256; seed: 2\n"
@@ -96,6 +97,21 @@ def test_a_softmax_that_clamps_is_not_excused_as_rounding(tmp_path):
     bf16 = bf16.replace("rtol=1e-4, atol=1e-6", "rtol=2e-2, atol=1e-4")
     result, _ = run_audit(tmp_path, ["return data.clamp(-30, 30).softmax(-1)"], bf16)
     assert statuses(result) == ["pass", "pass", "fail", "pass", "pass"]
+
+
+def test_a_variant_that_zeros_would_pass_is_not_shown_as_passed(tmp_path):
+    _, checks = run_audit(tmp_path, ["return data * 2 * (data.abs().max() > 1e-20)"], DOUBLING)
+    assert checks["stability"].figures == {"passed": 5, "failed": 0, "not_applicable": 1}
+    assert "(near zero): not applicable: the output passes, but" in checks["stability"].details[0]
+
+
+def test_an_order_of_ties_gets_a_hint_and_the_author_can_skip_it(tmp_path):
+    first_largest = SOFTMAX.replace("softmax", "argmax") + "EDGE_CASES = []\n"
+    body = ["return data.shape[1] - 1 - data.flip(-1).argmax(-1)"]
+    _, checks = run_audit(tmp_path, body, first_largest)
+    assert ["SKIP_VARIANTS" in line for line in checks["stability"].details] == [True, True]
+    result, checks = run_audit(tmp_path, body, f"{first_largest}SKIP_VARIANTS = {VARIANTS}")
+    assert (result.failure, checks["stability"].figures["not_applicable"]) == (None, 6)
 
 
 def test_a_ragged_corner_needs_two_odd_sizes_at_once(tmp_path):

@@ -128,6 +128,10 @@ UNSOUND = [
         "rejects-dropped-tail",
         checker("torch.equal(output[:32], data[:32] * 2) and output.isfinite().all()"),
     ),
+    (
+        "rejects-dropped-head",
+        checker("torch.equal(output[32:], data[32:] * 2)"),
+    ),
     ("rejects-nan", checker("not ((output - data * 2).abs() > 1e-5).any()")),
     ("rejects-other-seed", checker("output.std() > 1.5 and output.all()")),
 ]
@@ -159,7 +163,33 @@ def test_a_tolerance_that_is_loose_but_not_absurd_is_found_and_measured(lint_wit
         0.1,
     )
     peaked = lint_with(reference("data.mul(2).softmax(0)") + tolerance(1e-2, 1e-2))
-    assert named(peaked, "fail") == {"rejects-dropped-small"}
+    assert named(peaked, "fail") == {"rejects-dropped-small", "rejects-dropped-head"}
+
+
+def test_a_loose_check_of_integers_is_found(lint_with):
+    counts = reference("(data * 1000).long()")
+    loose = checker("torch.allclose(output.float(), ref_kernel(data).float(), rtol=0.7)")
+    assert named(lint_with(counts + loose), "fail") == {"rejects-halved"}
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        ("count_flops = lambda size: size", "count_flops raised TypeError"),
+        ("DETERMINISTIC = 'no'", "must be True or False"),
+        ("EDGE_CASES = [{'width': 3}]", "EDGE_CASES[0]: generate_input"),
+        ("SKIP_VARIANTS = 'all zeros'", "must be a list of some of 'near the maximum'"),
+    ],
+)
+def test_a_mistake_in_an_optional_name_is_found(lint_with, line, says):
+    result = lint_with(line)
+    assert named(result, "fail") == {"optional-names"}
+    assert says in check_of(result, "optional-names").details[0]
+
+
+def test_without_benchmarks_the_tests_are_costed_as_such(lint_with):
+    cost = check_of(lint_with("", TEST), "ranked-run").figures
+    assert cost["least_s"] > cost["tests_s"]
 
 
 def test_an_answer_that_ignores_the_seed_is_found(lint_with):

@@ -38,11 +38,15 @@ def cloned(tensor: torch.Tensor) -> torch.Tensor:
     return duplicate if duplicate.dtype == tensor.dtype else duplicate.view(tensor.dtype)
 
 
-def with_tail(tensor: torch.Tensor, length: int, value: float) -> torch.Tensor:
-    """A contiguous copy whose last `length` elements are `value`."""
+def overwritten(tensor: torch.Tensor, part: slice, value: float) -> torch.Tensor:
+    """A contiguous copy in which that part of the elements is `value`."""
     flat = _numeric(tensor).clone(memory_format=torch.contiguous_format).view(-1)
-    flat[flat.numel() - length :].copy_(torch.tensor(value).to(flat.dtype).to(flat.device))
+    flat[part].copy_(torch.tensor(value).to(flat.dtype).to(flat.device))
     return flat.view(tensor.dtype).view(tensor.shape)
+
+
+def zeroed(tensor: torch.Tensor) -> torch.Tensor:
+    return overwritten(tensor, slice(None), 0)
 
 
 def can_hold_nan(tensor: torch.Tensor) -> bool:

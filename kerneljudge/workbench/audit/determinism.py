@@ -1,8 +1,8 @@
 """The determinism stage: one input must give the same bits every time."""
 
-from kerneljudge.faults import ProblemFault
 from kerneljudge.judge.trial import WrongAnswer
 from kerneljudge.problem.cases import Case
+from kerneljudge.workbench import declared
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 from kerneljudge.workbench.audit.watching import WatchedProblem, first_difference
 
@@ -11,10 +11,7 @@ _MAX_INPUT_BYTES = 1 << 30  # two runs' inputs and outputs are held
 
 
 def determinism(stage: Stage) -> None:
-    expected = stage.audit.problem.declared("DETERMINISTIC", True)
-    if not isinstance(expected, bool):
-        raise ProblemFault("broken-problem", "DETERMINISTIC must be True or False")
-    if not expected:
+    if not declared.is_deterministic(stage.audit.problem):
         raise NotApplicable("reference.py sets DETERMINISTIC = False")
     cases = stage.audit.largest_of_each_dtype()
     if not cases:

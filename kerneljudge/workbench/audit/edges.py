@@ -2,10 +2,10 @@
 
 import math
 
-from kerneljudge.faults import ProblemFault
 from kerneljudge.judge import blame
-from kerneljudge.problem.cases import MAX_CASES, Case, case_from_values, override
+from kerneljudge.problem.cases import Case, override
 from kerneljudge.wire.inputs import pack
+from kerneljudge.workbench import declared
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage, Start
 
 _SIZES = (1, 127, 1023, 17, 129, 1025, 3)  # with many keys, the later ones are dropped
@@ -17,31 +17,16 @@ _MAX_INPUT_BYTES = 64 << 20
 
 
 def edges(stage: Stage) -> None:
-    declared = stage.audit.problem.declared("EDGE_CASES", None)
-    if declared is None:
+    cases = declared.edge_cases(stage.audit.problem)
+    if cases is None:
         _derived_edges(stage)
         return
-    cases = _read_declared(declared)
     if not cases:
         raise NotApplicable("EDGE_CASES in reference.py is empty")
-    for case in cases:
-        stage.audit.problem.validate(case)
     for case in cases:
         with stage.attempt(case):
             stage.play(case)  # the author vouches for these, so nothing is excused
             stage.audit.passed_edges.append(case)
-
-
-def _read_declared(declared: object) -> list[Case]:
-    if (
-        not isinstance(declared, list | tuple)
-        or len(declared) > MAX_CASES
-        or not all(isinstance(values, dict) for values in declared)
-    ):
-        raise ProblemFault(
-            "bad-cases", f"EDGE_CASES must be a list of at most {MAX_CASES} dicts of case keys"
-        )
-    return [case_from_values(values, f"EDGE_CASES[{at}]") for at, values in enumerate(declared)]
 
 
 def _derived_edges(stage: Stage) -> None:

@@ -14,6 +14,7 @@ from kerneljudge.problem.cases import Case
 from kerneljudge.problem.reference import ProblemRaised
 from kerneljudge.problem.seeds import Draw
 from kerneljudge.wire.inputs import deep_copy, pack
+from kerneljudge.workbench import declared
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 from kerneljudge.workbench.audit.watching import (
     AlteredProblem,
@@ -22,7 +23,7 @@ from kerneljudge.workbench.audit.watching import (
     describe_difference,
     snapshot,
 )
-from kerneljudge.workbench.values import map_tensors, widened
+from kerneljudge.workbench.values import are_equal, map_tensors, tensors_of, widened, zeroed
 
 _FLOATS = {
     *(torch.float64, torch.float32, torch.float16, torch.bfloat16),
@@ -33,6 +34,10 @@ _TF32_STEP = 2.0**-10  # honest fp32 kernels round this coarsely
 _ROUNDING_MARGIN = 4
 _LARGEST_ROUNDING_SHARE = 0.05  # of the answer; a larger error is rounding only at a near tie
 _LARGEST_TIED_SHARE = 0.01  # of an output's values
+_TIES_HINT = (
+    "Every value ties here, and only integer outputs differ. If any order of ties is right, "
+    "the checker should accept it, or reference.py should list this variant in SKIP_VARIANTS."
+)
 
 # From a tensor's values, widened and finite, and the limits of its dtype, to new values.
 _Change = Callable[[torch.Tensor, torch.finfo], torch.Tensor]
@@ -43,6 +48,7 @@ class _Variant:
     name: str
     change: _Change
     enlarges: bool = False
+    ties: bool = False
 
     def alter(self, data: Any) -> Any:
         return _changed(data, self.change)
@@ -69,8 +75,8 @@ _VARIANTS = (
     _Variant(
         "near zero", _scaled_to(lambda limits: max(limits.tiny, min(limits.tiny * 2**16, 2**-10)))
     ),
-    _Variant("all zeros", lambda values, _: torch.zeros_like(values)),
-    _Variant("all equal", lambda values, _: torch.ones_like(values)),
+    _Variant("all zeros", lambda values, _: torch.zeros_like(values), ties=True),
+    _Variant("all equal", lambda values, _: torch.ones_like(values), ties=True),
 )
 
 
@@ -78,6 +84,7 @@ def stability(stage: Stage) -> None:
     audit = stage.audit
     if not audit.problem.has_answers:
         raise NotApplicable("reference.py has no ref_kernel to show which inputs have an answer")
+    skipped = declared.skipped_variants(audit.problem)
     cases = audit.largest_of_each_dtype()
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
@@ -87,6 +94,8 @@ def stability(stage: Stage) -> None:
     for case in cases:
         for variant in _VARIANTS:
             with stage.attempt(case, variant.name):
+                if variant.name in skipped:
+                    raise NotApplicable("reference.py lists it in SKIP_VARIANTS")
                 _try_variant(stage, case, variant)
 
 
@@ -102,13 +111,15 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
     watched = WatchedProblem(problem, variant.alter)
     try:
         stage.play(case, watched)
-    except WrongAnswer:
+    except WrongAnswer as wrong:
         if _count_not_finite(watched.output) > usual:
             raise
         if _beats_reference(altered, case, draw, watched.output, answer):
             raise NotApplicable(
                 "the reference loses its accuracy here, and the output is nearer the fp64 answer"
             ) from None
+        if variant.ties and _only_integers_differ(watched.output, answer):
+            wrong.detail = wrong.detail or _TIES_HINT
         if not variant.enlarges:
             raise
         # An atol chosen for ordinary inputs rejects mere rounding on large ones.
@@ -123,6 +134,27 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
             "the checker's tolerance is too tight at this scale: "
             "rounding the inputs moves the reference about as far as the output is off"
         ) from None
+    if _accepts_zeros(altered, case, draw):
+        raise NotApplicable("the output passes, but at this scale the checker accepts zeros too")
+
+
+def _accepts_zeros(problem: AlteredProblem, case: Case, draw: Draw) -> bool:
+    """An ordinary atol is far above a tiny answer, so it would let an underflow pass."""
+    try:
+        answer = problem.answer(problem.generate(case, draw))
+        zeros = map_tensors(answer, zeroed)
+        if are_equal(zeros, answer) or not tensors_of(answer):
+            return False
+        return problem.check(problem.generate(case, draw), zeros, briefly=True)[0]
+    except ProblemRaised:
+        return False
+
+
+def _only_integers_differ(output: Snapshot, answer: Snapshot) -> bool:
+    return output.keys() == answer.keys() and all(
+        _as_floats(wanted) is None or not describe_difference(output[path], wanted)
+        for path, wanted in answer.items()
+    )
 
 
 def _beats_reference(

@@ -8,7 +8,14 @@ from kerneljudge.judge.record import Failure, Notice
 from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.stages import validate_cases
 from kerneljudge.problem.reference import Problem, ProblemRaised
-from kerneljudge.workbench.lint import answers, cost, precision, seeds, wrong_answers
+from kerneljudge.workbench.lint import (
+    answers,
+    cost,
+    optional_names,
+    precision,
+    seeds,
+    wrong_answers,
+)
 from kerneljudge.workbench.lint.findings import Findings
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 
@@ -43,6 +50,7 @@ def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progr
 
     if not problem.has_answers:
         progress.warnings.append(_UNTESTED)
+    progress.checks.append(optional_names.check(job, problem))
     progress.checks.append(seeds.seed_range(problem.seed_bits))
     costs = {spec: subject.cost for spec, subject in subjects.items()}
     progress.checks.append(cost.estimate(job, costs))

@@ -47,8 +47,10 @@ def estimate(job: Job, costs: Mapping[str, Cost]) -> Check:
     details = []
     tests_s = sum(costs[case.spec].call_s for case in job.tests.values())
     least_s = most_s = 0.0
-    for position, (index, case) in enumerate(job.benchmarks.items()):
-        cost, cases_left = costs[case.spec], len(job.benchmarks) - position
+    ranked = list((job.benchmarks or job.tests).items())  # a cases file has only tests
+    ranked = ranked[-1:] if job.contest_ranking == "last" else ranked
+    for position, (index, case) in enumerate(ranked):
+        cost, cases_left = costs[case.spec], len(ranked) - position
         floor_s = (_WARM_UP_CALLS + FEWEST_ROUNDS) * cost.call_s
         wanted_s = (_WARM_UP_CALLS + settings.min_rounds) * cost.call_s
         longest_s = settings.max_rounds * MAX_CALLS * cost.call_s

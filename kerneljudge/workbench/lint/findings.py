@@ -37,6 +37,7 @@ _QUESTIONS = {
     "rejects-scaled": _wrong_answer("three quarters of the answer"),
     "rejects-input": _wrong_answer("the input unchanged"),
     "rejects-other-seed": _wrong_answer("another seed's answer"),
+    "rejects-dropped-head": _wrong_answer("a dropped head"),
     "rejects-dropped-tail": _wrong_answer("a dropped tail"),
     "rejects-dropped-small": _wrong_answer("zeros for the small values"),
     "rejects-nan": _wrong_answer("a NaN"),

@@ -16,12 +16,13 @@ from kerneljudge.workbench.values import (
     cloned,
     is_wide_float,
     map_tensors,
+    overwritten,
     tensors_of,
-    with_tail,
+    zeroed,
 )
 
 _MOST_TRIED = 8  # outputs, inputs or seeds, for one question
-_TAIL_SHARE = 16  # the tail is one part in this many
+_END_SHARE = 16  # the head, or the tail, is one part in this many
 _SCALE_ERRORS = (0.01, 0.1, 0.25)  # the last is unsound
 _TELLING_SHARE = 0.1  # of a tensor's summed magnitudes
 _PROVES_NOTHING = "it equals the right answer, so it proves nothing"
@@ -38,7 +39,7 @@ def ask_without_reference(subject: Subject) -> None:
 
 def ask_wrong_answers(subject: Subject, right: Any) -> None:
     ask = functools.partial(_ask_rejected, subject, right)
-    is_strict = ask("rejects-zeros", [("", map_tensors(right, _zeros))])
+    is_strict = ask("rejects-zeros", [("", map_tensors(right, zeroed))])
     is_strict &= ask("rejects-halved", [("", _scaled(right, 0.5))])
     no_lookalike = "no input has an output's shape and dtype, and other values than the answer"
     ask("rejects-input", _inputs_unchanged(subject, right), no_lookalike)
@@ -47,9 +48,15 @@ def ask_wrong_answers(subject: Subject, right: Any) -> None:
     ask("rejects-nan", each(_with_nan), "no output can hold a NaN")
     # A degenerate test, such as a matrix of low rank or a lone small value, may leave these free.
     ask = functools.partial(ask, excuse=not subject.timed)
-    ask("rejects-dropped-tail", each(_without_tail), "the answer has no tail but zeros")
+    for end in ("head", "tail"):
+        dropped = each(functools.partial(_without_end, head=end == "head"))
+        ask(f"rejects-dropped-{end}", dropped, f"the answer has no {end} but zeros")
     if is_strict:
-        ask("rejects-dropped-small", each(_without_small), "the small values amount to nothing")
+        ask(
+            "rejects-dropped-small",
+            each(_without_small),
+            "no output has small floats that amount to anything",
+        )
         _ask_scale(subject, right)
     else:
         for question in ("rejects-dropped-small", "rejects-scaled"):
@@ -124,7 +131,7 @@ def _checked_outputs(subject: Subject, right: Any) -> list[torch.Tensor]:
         tensors = [*tensors[:_MOST_TRIED], tensors[-1]]
     ignored = []
     for tensor in tensors if len(tensors) > 1 else ():  # the other questions cover a lone output
-        zeros = _zeros(tensor)
+        zeros = zeroed(tensor)
         if not are_equal(zeros, tensor) and subject.check(_replacing(right, tensor, zeros))[0]:
             ignored.append(tensor)
     if ignored:
@@ -172,28 +179,34 @@ def _kind(tensor: torch.Tensor) -> object:
     return tensor.shape, tensor.dtype, tensor.device
 
 
-def _zeros(tensor: torch.Tensor) -> torch.Tensor:
-    return with_tail(tensor, tensor.numel(), 0)
-
-
 def _scaled(right: Any, factor: float) -> Any:
-    return map_tensors(
-        right, lambda tensor: tensor.detach() * factor if is_wide_float(tensor) else cloned(tensor)
-    )
+    """Integers only if it has no floats: exact indices would hide a loose check of their values."""
+    applies = is_wide_float if any(map(is_wide_float, tensors_of(right))) else _is_integer
+
+    def scale(tensor: torch.Tensor) -> torch.Tensor:
+        return (tensor.detach() * factor).to(tensor.dtype) if applies(tensor) else cloned(tensor)
+
+    return map_tensors(right, scale)
+
+
+def _is_integer(tensor: torch.Tensor) -> bool:
+    return tensor.dtype in (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 def _with_nan(tensor: torch.Tensor) -> torch.Tensor | None:
     # In the last place, where a running maximum of the errors is likeliest to lose it.
-    return with_tail(tensor, 1, math.nan) if can_hold_nan(tensor) else None
+    return overwritten(tensor, slice(-1, None), math.nan) if can_hold_nan(tensor) else None
 
 
-def _without_tail(tensor: torch.Tensor) -> torch.Tensor | None:
-    length = math.ceil(tensor.numel() / _TAIL_SHARE)
-    if length and is_wide_float(tensor):
+def _without_end(tensor: torch.Tensor, *, head: bool) -> torch.Tensor | None:
+    if not (length := math.ceil(tensor.numel() / _END_SHARE)):
+        return None
+    part = slice(length) if head else slice(-length, None)
+    if is_wide_float(tensor):
         sizes = _finite_magnitudes(tensor).view(-1)
-        if float(sizes[-length:].max()) < torch.finfo(tensor.dtype).eps * float(sizes.max()):
+        if float(sizes[part].max()) < torch.finfo(tensor.dtype).eps * float(sizes.max()):
             return None  # it would be lost in the rounding of the largest value
-    return with_tail(tensor, length, 0) if length else None
+    return overwritten(tensor, part, 0)
 
 
 def _without_small(tensor: torch.Tensor) -> torch.Tensor | None:
