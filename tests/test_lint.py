@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import pytest
+import torch
 
 from kerneljudge.faults import Owner
 from kerneljudge.judge.evaluation import Evaluation
@@ -11,7 +12,7 @@ from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.sources import folder_sources
-from kerneljudge.workbench.lint import lint
+from kerneljudge.workbench.lint import lint, wrong_answers
 from support import DOUBLING, ROOT, write_problem
 
 TEST, BENCHMARK = "size: 64; seed: 1\n", "size: 256; seed: 2\n"
@@ -394,6 +395,16 @@ check_implementation = lambda data, output: ""
     zeros = check_of(result, "rejects-zeros")
     assert (zeros.status, zeros.figures["cases_asked"]) == ("fail", 1)
     assert "benchmark 0 (size: 256; seed: 2): lint stopped before it could ask" in zeros.details
+
+
+def test_no_room_for_a_wrong_answer_is_no_bug_of_ours(lint_with, monkeypatch):
+    def full(_):
+        raise torch.OutOfMemoryError("the GPU is full")
+
+    monkeypatch.setattr(wrong_answers, "zeroed", full)
+    failure = lint_with("").failure
+    assert (failure.owner, failure.reason) == (Owner.MACHINE, "device")
+    assert "does not fit in memory" in failure.message
 
 
 def test_an_answers_graph_is_freed_before_the_checker_needs_the_memory(lint_with):

@@ -1,6 +1,6 @@
 """Tests a problem before a contest does. docs/lint.md describes each check."""
 
-from kerneljudge.faults import Owner, ProblemFault
+from kerneljudge.faults import MachineFault, Owner, ProblemFault
 from kerneljudge.judge.job import Job
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.progress import Progress
@@ -17,7 +17,7 @@ from kerneljudge.workbench.lint import (
     wrong_answers,
 )
 from kerneljudge.workbench.lint.findings import Findings
-from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
+from kerneljudge.workbench.lint.subject import OUT_OF_MEMORY, Subject, raise_unless_own_fault
 
 _UNTESTED = Notice("not-probed", "with no ref_kernel, the checker was shown no answer at all")
 
@@ -68,6 +68,8 @@ def _examine(subject: Subject) -> None:
         subject.notes.failed("problem-runs", raised.text)
     except ProblemFault as fault:
         subject.notes.failed("problem-runs", fault.message)
+    except OUT_OF_MEMORY as error:  # lint's own copies and wrong answers
+        raise MachineFault("device", f"this case does not fit in memory:\n{error}") from None
     else:
         subject.notes.passed("problem-runs")
         subject.notes.skip_rest(why_unasked)

@@ -19,6 +19,8 @@ from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
 from kerneljudge.workbench.values import are_equal, cloned, map_tensors
 
+OUT_OF_MEMORY = torch.OutOfMemoryError, MemoryError
+
 
 def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
     """A missing, full or lost GPU says nothing about the problem's soundness."""
@@ -102,8 +104,8 @@ class Subject:
         try:
             with self._ledger.charge("generate"):
                 return kept.copy()
-        except (torch.OutOfMemoryError, MemoryError) as error:
-            raise MachineFault("device", f"this case does not fit in memory:\n{error}") from None
+        except OUT_OF_MEMORY:
+            raise
         except Exception as error:
             raise _unsendable(error) from None
 
