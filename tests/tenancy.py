@@ -1,12 +1,14 @@
-"""A real tenant for a GPU, and the calibrations that one would leave behind."""
+"""A real tenant for a GPU, and the NVML answers and calibrations that one would leave behind."""
 
 import contextlib
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pynvml
 
+from kerneljudge.devices.telemetry import Telemetry
 from kerneljudge.faults import MachineFault
 from kerneljudge.judge import calibration
 
@@ -40,6 +42,13 @@ def tenant(cycles, pause_s):
             yield process
         finally:
             process.kill()
+
+
+def fake_nvml(monkeypatch, processes, read):
+    nvml = SimpleNamespace(NVMLError=OSError, nvmlDeviceGetComputeRunningProcesses=processes)
+    fake = {"_nvml": nvml, "_gpu": None, "driver_version": None, "is_of_gpu": True}
+    monkeypatch.setattr(Telemetry, "__init__", lambda self, _: vars(self).update(fake))
+    monkeypatch.setattr(Telemetry, "read", read)
 
 
 def calibrate_as(monkeypatch, *figures):

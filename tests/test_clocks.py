@@ -2,9 +2,9 @@
 
 import itertools
 import sys
-from types import SimpleNamespace
 
 import pytest
+from tenancy import fake_nvml
 
 from kerneljudge.devices.cpu import CpuDevice
 from kerneljudge.devices.telemetry import Reading, Telemetry
@@ -18,12 +18,7 @@ CODES = ("throttled", "clock-drift", "unwatched")
 def pretend(monkeypatch, *readings, processes=("judge", "worker")):
     """The first reading is the calibration's, and the last one repeats."""
     turns = itertools.chain(readings, itertools.repeat(readings[-1]))
-    nvml = SimpleNamespace(
-        NVMLError=OSError, nvmlDeviceGetComputeRunningProcesses=lambda _: processes
-    )
-    fake = {"_nvml": nvml, "_gpu": None, "driver_version": None, "is_of_gpu": True}
-    monkeypatch.setattr(Telemetry, "__init__", lambda self, _: vars(self).update(fake))
-    monkeypatch.setattr(Telemetry, "read", lambda _: next(turns))
+    fake_nvml(monkeypatch, lambda _: processes, lambda _: next(turns))
 
 
 def benchmark(folder, *arguments):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from tenancy import SHORT_WINDOW, SOUND, calibrate_as, shared_gpu_warnings, tenant
+from tenancy import SHORT_WINDOW, SOUND, calibrate_as, fake_nvml, shared_gpu_warnings, tenant
 
 from kerneljudge.devices.telemetry import Reading, Telemetry
 from kerneljudge.faults import MachineFault
@@ -39,10 +39,7 @@ def visit_during(monkeypatch, *visited):
         listed, visitors[:] = ["judge", *workers, *visitors], []
         return listed
 
-    nvml = SimpleNamespace(NVMLError=OSError, nvmlDeviceGetComputeRunningProcesses=processes)
-    fake = {"_nvml": nvml, "_gpu": None, "driver_version": None, "is_of_gpu": True}
-    monkeypatch.setattr(Telemetry, "__init__", lambda self, _: vars(self).update(fake))
-    monkeypatch.setattr(Telemetry, "read", lambda _: Reading(1980, 2619, []))
+    fake_nvml(monkeypatch, processes, lambda _: Reading(1980, 2619, []))
     monkeypatch.setattr(Session, "attach", lambda self, f: (attach(self, f), workers.add(self)))
     monkeypatch.setattr(Session, "close", lambda self: (close(self), workers.discard(self)))
     monkeypatch.setattr(calibration, "calibrate", calibrate_with_a_visitor)
