@@ -12,7 +12,8 @@ from kerneljudge.judge.job import SUBMISSION, Job
 from kerneljudge.judge.settings import Settings
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.sources import folder_sources
-from kerneljudge.workbench.lint import lint, wrong_answers
+from kerneljudge.wire.inputs import Packed
+from kerneljudge.workbench.lint import lint, subject, wrong_answers
 from support import DOUBLING, ROOT, write_problem
 
 TEST, BENCHMARK = "size: 64; seed: 1\n", "size: 256; seed: 2\n"
@@ -397,14 +398,49 @@ check_implementation = lambda data, output: ""
     assert "benchmark 0 (size: 256; seed: 2): lint stopped before it could ask" in zeros.details
 
 
-def test_no_room_for_a_wrong_answer_is_no_bug_of_ours(lint_with, monkeypatch):
-    def full(_):
-        raise torch.OutOfMemoryError("the GPU is full")
+def fill_gpu(*_):
+    raise torch.OutOfMemoryError("the GPU is full")
 
-    monkeypatch.setattr(wrong_answers, "zeroed", full)
+
+def fill_host(*_):
+    return torch.empty(2**60, dtype=torch.uint8)  # more than any address space, so nothing is taken
+
+
+@pytest.mark.parametrize("fill", [fill_gpu, fill_host])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(wrong_answers, "zeroed"), (subject, "pack"), (Packed, "copy")]
+)
+def test_no_room_for_lints_own_tensors_is_the_machines_fault(
+    lint_with, monkeypatch, owner, name, fill
+):
+    monkeypatch.setattr(owner, name, fill)
     failure = lint_with("").failure
     assert (failure.owner, failure.reason) == (Owner.MACHINE, "device")
     assert "does not fit in memory" in failure.message
+
+
+@pytest.mark.parametrize("when", ["output.any()", "not output.any()"])
+def test_a_checker_without_host_memory_has_rejected_nothing(lint_with, when):
+    result = lint_with(f"""
+def check_implementation(data, output):
+    if {when}:
+        torch.empty(2**60, dtype=torch.uint8)
+    return ""
+""")
+    assert (result.failure.owner, result.failure.reason) == (Owner.MACHINE, "device")
+    assert "ran out of memory" in result.failure.message
+    assert check_of(result, "rejects-zeros").status == "skipped"
+
+
+def test_too_little_host_memory_for_fp64_skips_only_that_question(lint_with):
+    result = lint_with("""
+def ref_kernel(data):
+    if data.dtype == torch.float64:
+        torch.empty(2**60, dtype=torch.uint8)
+    return data * 2
+""")
+    assert result.failure is None
+    assert "too little memory for fp64" in check_of(result, "reference-error").summary
 
 
 def test_an_answers_graph_is_freed_before_the_checker_needs_the_memory(lint_with):

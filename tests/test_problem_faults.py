@@ -51,6 +51,26 @@ def check_implementation(data, output):
     assert (result.failure.owner, result.failure.reason) == ("submission", "bad-output")
 
 
+@pytest.mark.parametrize(
+    ("change", "blamed"),
+    [
+        ("generate_input = lambda size, seed: too_much()", ("machine", "device")),
+        ("check_implementation = lambda data, output: too_much()", ("machine", "device")),
+        (
+            "check_implementation = lambda data, output: '' if output.any() else too_much()",
+            ("submission", "bad-output"),
+        ),
+    ],
+)
+def test_lack_of_host_memory_is_the_machines_unless_the_output_caused_it(tmp_path, change, blamed):
+    too_much = "too_much = lambda: torch.empty(2**60, dtype=torch.uint8)\n"
+    failure = judge(
+        tmp_path, "custom_kernel = lambda x: x * 0", DOUBLING + too_much + change
+    ).failure
+    assert (failure.owner, failure.reason) == blamed
+    assert "can't allocate memory" in failure.message
+
+
 def test_own_checkers_message_is_verbatim_and_the_judge_adds_where(tmp_path):
     checker = "check_implementation = lambda x, y: '' if torch.equal(y, x * 2) else 'nope'\n"
     submission = "def custom_kernel(data):\n    data[-4:] = 0\n    return data * 2\n"

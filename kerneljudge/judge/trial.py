@@ -47,7 +47,7 @@ class Trial:
             data = self.problem.generate(self.case, draw)
         except ProblemRaised as raised:
             self.failed_draw = draw
-            if not raised.out_of_memory:
+            if not raised.trimming_may_help:
                 raise raised.as_fault("generate_input") from None
             if not memory.make_room(self.seat):
                 raise memory.blame(self.seat, raised.text) from None
@@ -171,7 +171,7 @@ class Trial:
         try:
             good, message = self.problem.check(held.pop(), output)
         except ProblemRaised as raised:
-            if not raised.out_of_memory:
+            if not raised.trimming_may_help:
                 raise blame.for_exception(self.problem, self.case, draw, raised) from None
             before_blame()
             if not memory.make_room(self.seat):

@@ -33,6 +33,13 @@ _GPU_REFUSED = ("busy or unavailable", "CUDA driver initialization failed", "dri
 _OWN_FRAMES = (str(Path(__file__).parent / "reference.py"), "<frozen ", importlib.__file__)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch's CPU allocator raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and "DefaultCPUAllocator: can't allocate" in str(error)
+    )
+
+
 class ProblemRaised(Exception):
     """The problem's code raised. Whose fault that is depends on what it was given."""
 
@@ -44,7 +51,9 @@ class ProblemRaised(Exception):
         traceback.clear_frames(error.__traceback__)  # they may hold most of the GPU's memory
         self.is_assertion = isinstance(error, AssertionError)
         self.summary = f"{type(error).__name__}: {error}"
-        self.out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        self.out_of_memory = is_out_of_memory(error)
+        # Not for the CPU allocator: it keeps no cache, and a wild output may have set the size.
+        self.trimming_may_help = isinstance(error, MemoryError | torch.OutOfMemoryError)
         super().__init__(self.summary)
 
     def as_fault(self, action: str) -> ProblemFault | MachineFault:

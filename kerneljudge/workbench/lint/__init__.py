@@ -7,7 +7,7 @@ from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.record import Failure, Notice
 from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.stages import validate_cases
-from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.problem.reference import Problem, ProblemRaised, is_out_of_memory
 from kerneljudge.workbench.lint import (
     answers,
     cost,
@@ -17,7 +17,7 @@ from kerneljudge.workbench.lint import (
     wrong_answers,
 )
 from kerneljudge.workbench.lint.findings import Findings
-from kerneljudge.workbench.lint.subject import OUT_OF_MEMORY, Subject, raise_unless_own_fault
+from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 
 _UNTESTED = Notice("not-probed", "with no ref_kernel, the checker was shown no answer at all")
 
@@ -68,7 +68,9 @@ def _examine(subject: Subject) -> None:
         subject.notes.failed("problem-runs", raised.text)
     except ProblemFault as fault:
         subject.notes.failed("problem-runs", fault.message)
-    except OUT_OF_MEMORY as error:  # lint's own copies and wrong answers
+    except Exception as error:
+        if not is_out_of_memory(error):  # for lint's own copies and wrong answers
+            raise
         raise MachineFault("device", f"this case does not fit in memory:\n{error}") from None
     else:
         subject.notes.passed("problem-runs")

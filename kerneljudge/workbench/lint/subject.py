@@ -12,14 +12,12 @@ from kerneljudge.faults import MachineFault, ProblemFault
 from kerneljudge.judge.ledger import Ledger
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.helpers import set_seed
-from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.problem.reference import Problem, ProblemRaised, is_out_of_memory
 from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
 from kerneljudge.workbench.values import are_equal, cloned, map_tensors
-
-OUT_OF_MEMORY = torch.OutOfMemoryError, MemoryError
 
 
 def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
@@ -32,8 +30,15 @@ def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
         raise MachineFault("device", f"the GPU context was lost:\n{raised.text}") from None
 
 
-def _unsendable(error: Exception) -> ProblemFault:
-    return ProblemFault("bad-input", f"the input can't be sent to a submission: {error}")
+@contextlib.contextmanager
+def _sending() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        message = f"the input can't be sent to a submission: {error}"
+        raise ProblemFault("bad-input", message) from None
 
 
 class Subject:
@@ -53,7 +58,8 @@ class Subject:
 
     def generate(self, draw: Draw | None = None) -> Any:
         if self.kept and self._copies and not draw:
-            data = self._copy(self.kept)
+            with _sending(), self._ledger.charge("generate"):
+                data = self.kept.copy()
         else:
             with self._timed("generate"):
                 data = self.problem.generate(self.case, draw or self.draw)
@@ -63,10 +69,8 @@ class Subject:
 
     def packed(self, draw: Draw | None = None) -> Packed:
         data = self.generate(draw)
-        try:
+        with _sending():
             return pack(data)
-        except Exception as error:
-            raise _unsendable(error) from None
 
     def answer(
         self, draw: Draw | None = None, change: Callable[[torch.Tensor], torch.Tensor] | None = None
@@ -99,15 +103,6 @@ class Subject:
         except ProblemRaised as raised:
             raise_unless_own_fault(self.problem, raised)
             self._copies = False
-
-    def _copy(self, kept: Packed) -> Any:
-        try:
-            with self._ledger.charge("generate"):
-                return kept.copy()
-        except OUT_OF_MEMORY:
-            raise
-        except Exception as error:
-            raise _unsendable(error) from None
 
     @contextlib.contextmanager
     def _timed(self, account: str, *, typical: bool = True) -> Iterator[None]:
