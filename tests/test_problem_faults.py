@@ -7,7 +7,9 @@ import torch
 
 from kerneljudge.cli.process import exit_code
 from kerneljudge.devices import selection
+from kerneljudge.devices.base import Device
 from kerneljudge.faults import MachineFault
+from kerneljudge.worker.pool import Worker
 from support import DOUBLES, DOUBLING, ONE_CASE, evaluation_of, judge, make_job, write_problem
 
 RAISING_CHECKER = "def check_implementation(data, output):\n    raise KeyError('typo')\n"
@@ -69,6 +71,19 @@ def test_lack_of_host_memory_is_the_machines_unless_the_output_caused_it(tmp_pat
     ).failure
     assert (failure.owner, failure.reason) == blamed
     assert "can't allocate memory" in failure.message
+
+
+def test_no_host_memory_for_the_judges_copy_of_an_output_is_said_plainly(tmp_path, monkeypatch):
+    load = Worker.load
+
+    def load_and_fill_memory(*arguments):
+        load(*arguments)
+        monkeypatch.setattr(Device, "_copy_from_host", lambda *_: torch.empty(2**58))
+
+    monkeypatch.setattr(Worker, "load", load_and_fill_memory)
+    failure = judge(tmp_path, DOUBLES).failure
+    assert (failure.owner, failure.reason) == ("machine", "device")
+    assert failure.message.startswith("this case does not fit in memory")
 
 
 def test_own_checkers_message_is_verbatim_and_the_judge_adds_where(tmp_path):

@@ -16,7 +16,7 @@ from kerneljudge.judge.ledger import Ledger
 from kerneljudge.judge.seat import Seat
 from kerneljudge.judge.session import Round, Session
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.problem.reference import Problem, ProblemRaised, is_out_of_memory
 from kerneljudge.problem.seeds import Draw, fresh_draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.wire.messages import Gate, Profiler, Style
@@ -147,7 +147,9 @@ class Trial:
         with self.ledger.charge(account):
             try:
                 yield
-            except (torch.OutOfMemoryError, MemoryError) as error:
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
                 raise memory.blame(self.seat, str(error)) from None
 
     def check_all(self, before_blame: Callable[[], object] = lambda: None) -> None:
