@@ -5,6 +5,7 @@ A round calls `place`, `start`, `watch`, `calls_returned` and `finish`, in that 
 
 import math
 import os
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -107,7 +108,12 @@ class Device(ABC):
     def free_bytes(self) -> int: ...
 
     @abstractmethod
-    def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int: ...
+    def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
+        """In the share of memory that a round may take."""
+
+    def calls_copied_in_time(self, input_bytes: int, output_bytes: int) -> int:
+        """Only a GPU can be taken from the judge while it copies."""
+        return sys.maxsize
 
     @property
     def arena_bytes(self) -> int:

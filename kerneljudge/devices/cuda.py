@@ -134,11 +134,13 @@ class CudaDevice(Device):
         return torch.cuda.mem_get_info(self.device)[0] + self._cached_bytes() + self._arena.size
 
     def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
+        return int(self.free_bytes() * _MEMORY_SHARE / max(1, 2 * input_bytes + 3 * output_bytes))
+
+    def calls_copied_in_time(self, input_bytes: int, output_bytes: int) -> int:
         copier = self._copier
         staged = (_HALF_SLICE_NS - copier.flush_ns) * copier.bytes_per_ns / max(1, input_bytes)
         copied = _HALF_SLICE_NS * copier.bytes_per_ns / max(1, output_bytes)
-        held = self.free_bytes() * _MEMORY_SHARE / max(1, 2 * input_bytes + 3 * output_bytes)
-        return int(min(staged, copied, held))
+        return int(min(staged, copied))
 
     @property
     def arena_bytes(self) -> int:

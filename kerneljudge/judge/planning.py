@@ -32,11 +32,14 @@ class Planner:
         self._why_live = "" if device.has_queue else "a CPU runs each call as it is made"
         self._why_solo = "one call fills the window"
         fit = device.calls_that_fit(first.input_bytes, first.outputs.size)
-        self._ceiling = min(fit, first.outputs.repeats_that_fit())
+        in_time = device.calls_copied_in_time(first.input_bytes, first.outputs.size)
+        self._ceiling = min(fit, in_time, first.outputs.repeats_that_fit())
         if self._ceiling < 2:
             self._why_solo = "the inputs or outputs are too large to batch"
-        if fit < 1 and device.has_queue:
+        if in_time < 1:
             self._go_live("the tensors take over half a time slice to copy")
+        elif fit < 1 and device.has_queue:
+            self._go_live("one call needs over a quarter of the GPU's free memory")
 
     @property
     def reason(self) -> str:
