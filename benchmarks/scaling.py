@@ -1,4 +1,4 @@
-"""Memory over 1,000 rounds, time against the number of cases, and one very large case."""
+"""Memory over 1,000 rounds, time against the number of cases, a very large case and a full GPU."""
 
 import argparse
 import os
@@ -7,8 +7,11 @@ import tempfile
 import threading
 from pathlib import Path
 
+import torch
+
 from benchmarks.common import PROBLEMS, job_in, lay_out, require_gpu, squares
-from benchmarks.side_by_side import gpu_bytes_in_use
+from benchmarks.side_by_side import gpu_bytes_in_use, require_idle_gpu
+from kerneljudge.executors import gpus
 from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.judge.record import Result
 from kerneljudge.judge.settings import Settings
@@ -16,6 +19,7 @@ from kerneljudge.worker import processes
 
 ROUNDS = 1000
 MANY = 20
+LEFT_FREE_GIB = 3
 
 
 def memory_mib() -> tuple[int, int, int]:
@@ -31,12 +35,26 @@ def memory_mib() -> tuple[int, int, int]:
 def passed(result: Result) -> Result:
     if result.failure:
         sys.exit(result.failure.message)
+    notices = [*result.warnings, *(each for case in result.benchmarks for each in case.warnings)]
+    for warning in sorted({f"{notice.code}: {notice.message}" for notice in notices}):
+        print(f"the next figure comes with the warning {warning}")
     return result
+
+
+def show_batch(room: str, evaluation: Evaluation) -> None:
+    timing = passed(evaluation.run()).benchmarks[0].timing
+    assert timing
+    print(
+        f"add 4096² with {room}: {timing.mean_ns / 1e3:.1f} µs, {timing.method}, "
+        f"{timing.calls_per_round} calls a round"
+    )
 
 
 def main(scratch: Path) -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     require_gpu()
+    require_idle_gpu()
+    print(gpus.visible()[0].name)
 
     def start(name: str, sizes: list[int], settings: Settings | None = None) -> Evaluation:
         return Evaluation(
@@ -47,6 +65,7 @@ def main(scratch: Path) -> None:
     alike = Settings(min_rounds=10, max_rounds=10)
     sets = start("few", [4096] * (MANY // 10), alike), start("many", [4096] * MANY, alike)
     long_run = start("long", [8192], Settings(min_rounds=ROUNDS, max_rounds=ROUNDS))
+    roomy, cramped = start("roomy", [4096]), start("cramped", [4096])
 
     result = passed(large.run())
     timing = result.benchmarks[0].timing
@@ -78,6 +97,16 @@ def main(scratch: Path) -> None:
     )
     print(f"{len(timing.samples_ns)} rounds, {timing.interrupted_rounds} of them interrupted")
     print(f"peak MiB of judge, worker, GPU: second fifth {early}, last fifth {late}")
+
+    show_batch("an empty GPU", roomy)
+    torch.cuda.empty_cache()
+    ballast = torch.empty(
+        torch.cuda.mem_get_info()[0] - (LEFT_FREE_GIB << 30), dtype=torch.uint8, device="cuda"
+    )
+    show_batch(f"{LEFT_FREE_GIB} GiB free", cramped)
+    del ballast
+    if len(timing.samples_ns) < ROUNDS:
+        sys.exit(f"the long run stopped before {ROUNDS} rounds: {timing.stop_reason}")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,8 @@ SETS = {
 POLL_S = 0.02
 TIMEOUT_S = 300
 EXIT_PATIENCE_S = 5
+CENSUS_S = 0.25
+MOST_CONTEXTS = 2  # an evaluator and its one child
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Run:
     seconds: float
     peak_bytes: int
     keys: dict[str, str]
+    shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,36 @@ def gpu_bytes_in_use() -> int:
     return int(pynvml.nvmlDeviceGetMemoryInfo(first_gpu()).used)
 
 
+def gpu_processes() -> list[int]:
+    return [each.pid for each in pynvml.nvmlDeviceGetComputeRunningProcesses(first_gpu())]
+
+
+class Census:
+    """Looks for others on the GPU while an evaluator runs, since the peer does not."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._own = pid, {pid}
+        self._listings: list[list[int]] = []
+        self._due = 0.0
+
+    def take(self) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + CENSUS_S
+            self._listings.append(gpu_processes())
+            self._own.update(processes.descendants(self._pid))
+
+    @property
+    def saw_tenant(self) -> bool:
+        seen = {pid for listing in self._listings for pid in listing}
+        if seen & self._own:
+            return bool(seen - self._own)
+        # In a container NVML gives the host's ids, so only their number tells.
+        return any(len(listing) > MOST_CONTEXTS for listing in self._listings)
+
+
 def require_idle_gpu() -> None:
     deadline = time.monotonic() + EXIT_PATIENCE_S
-    while pynvml.nvmlDeviceGetComputeRunningProcesses(first_gpu()):
+    while gpu_processes():
         if time.monotonic() > deadline:
             sys.exit("another process is using the GPU, which would skew both times and memory")
         time.sleep(POLL_S)
@@ -91,7 +121,9 @@ def run_once(side: Side) -> Run:
             stdout=log,
             stderr=log,
         )
+        census = Census(process.pid)
         while process.poll() is None:
+            census.take()
             peak = max(peak, gpu_bytes_in_use() - idle)
             time.sleep(POLL_S)
             if time.monotonic() - began > TIMEOUT_S:
@@ -108,7 +140,7 @@ def run_once(side: Side) -> Run:
             errors = [value for key, value in keys.items() if key.endswith("error")]
             said = [f"it exited with {process.returncode}", *log.read().splitlines(), *errors]
             keys["failure"] = said[-1][:200]
-    return Run(seconds, peak, keys)
+    return Run(seconds, peak, keys, census.saw_tenant)
 
 
 def report(title: str, runs: list[Run], cases: int) -> tuple[float, float] | None:
@@ -121,6 +153,8 @@ def report(title: str, runs: list[Run], cases: int) -> tuple[float, float] | Non
     seconds = statistics.median(run.seconds for run in runs)
     peak = max(run.peak_bytes for run in runs) / 2**30
     print(f"{title}: {seconds:.1f} s (median of {len(runs)}), {peak:.1f} GiB at the peak")
+    if any(run.shared for run in runs):
+        print("  another process used the GPU meanwhile, so these figures don't hold")
     for index in range(cases):
         means, errors = (
             [float(run.keys[f"benchmark.{index}.{key}"]) for run in runs] for key in ("mean", "err")
@@ -167,7 +201,7 @@ def sides_of(name: str, options: argparse.Namespace, scratch: Path) -> list[Side
 
 
 def race(name: str, sides: list[Side], *, cold: bool) -> bool:
-    """False if a run failed."""
+    """False if a run failed, or had to share the GPU."""
     for side in sides:
         if side.count and not cold:
             run_once(side)
@@ -183,7 +217,7 @@ def race(name: str, sides: list[Side], *, cold: bool) -> bool:
         if (peer := report(f"{name}, {side.title}", side.runs, cases)) and own:
             speed_up, share = peer[0] / own[0], own[1] / peer[1]
             print(f"  ours is {speed_up:.2f}× as fast, with {share:.1%} of the memory")
-    return not any("failure" in run.keys for side in sides for run in side.runs)
+    return not any("failure" in run.keys or run.shared for side in sides for run in side.runs)
 
 
 def read_options() -> argparse.Namespace:
@@ -202,6 +236,12 @@ def read_options() -> argparse.Namespace:
     for path in (options.peer, options.utils):
         if not path.is_file():
             parser.error(f"{path} is not a file")
+    if folder := options.peer_bytecode:
+        try:  # Python would go without bytecode, and say nothing
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            parser.error(f"can't keep bytecode in {folder}: {error.strerror}")
     if min(options.runs, options.peer_runs) < 0 or not (options.runs or options.peer_runs):
         parser.error("--runs and --peer-runs must be 0 or more, and not both 0")
     return options
