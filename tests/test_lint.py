@@ -233,6 +233,55 @@ def test_an_ignored_output_is_found(lint_with):
     assert named(result, "fail") == {"checks-every-output"}
 
 
+@pytest.mark.parametrize(("end", "columns"), [("tail", ":8"), ("head", "8:")])
+def test_a_checker_that_ignores_an_end_of_every_row_is_found(lint_with, end, columns):
+    rows = generator("normal(size * 32, seed).view(size, 32)")
+    some = f"torch.equal(output[:, {columns}], data[:, {columns}] * 2) and output.isfinite().all()"
+    result = lint_with(rows + checker(some))
+    assert named(result, "fail") == {f"rejects-dropped-{end}"}
+    assert "in every row" in check_of(result, f"rejects-dropped-{end}").details[0]
+
+
+def test_columns_that_amount_to_nothing_may_go_unchecked(lint_with):
+    fading = generator("normal(size * 32, seed).view(size, 32) * torch.logspace(0, -5, 32)")
+    assert lint_with(fading + tolerance(0, 1e-3)).failure is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "tensor"),
+    [
+        ("data * 2, data.sum().item()", "[0]"),
+        ("[data * 2, int(data.argmax()) + 1]", "[0]"),
+        ("{'doubled': data * 2, 'fine': True}", "['doubled']"),
+        ("Pair(data * 2, data.sum().item())", ".doubled"),
+        ("Frozen(data * 2, data.sum().item())", ".doubled"),
+    ],
+)
+def test_a_number_is_an_output_too(lint_with, answer, tensor):
+    problem = "Pair = __import__('collections').namedtuple('Pair', 'doubled total')\n"
+    problem += (
+        "@dataclasses.dataclass(frozen=True)\nclass Frozen:\n    doubled: ...\n    total: ...\n"
+    )
+    problem += reference(answer)
+    sound = lint_with(problem)
+    assert (sound.failure, named(sound, "skipped")) == (None, set())
+    ignoring = checker(f"torch.equal(output{tensor}, data * 2)")
+    assert named(lint_with(problem + ignoring), "fail") == {"checks-every-output"}
+
+
+def test_a_lone_number_is_spoilt_and_stays_a_number(lint_with):
+    blind_to_nan = "type(output) is float and not abs(output - ref_kernel(data)) > 1e-3"
+    result = lint_with(reference("data.sum().item()") + checker(blind_to_nan))
+    assert named(result, "fail") == {"rejects-nan"}
+    assert {"rejects-zeros", "rejects-scaled"} <= named(result, "pass")
+
+
+def test_without_ref_kernel_a_check_of_the_shape_alone_is_found(lint_with):
+    shape_only = checker("output.shape == data.shape") + "del ref_kernel\n"
+    assert named(lint_with(shape_only), "fail") == {"rejects-nan"}
+    assert lint_with(shape_only + "ALLOW_NAN = True\n").failure is None
+
+
 def test_zeros_pass_a_wide_softmax(lint_with):
     result = lint_with(reference("data.softmax(0)") + tolerance(1e-2, 1e-2), "size: 16384; seed: 1")
     assert "rejects-zeros" in named(result, "fail")
@@ -268,7 +317,8 @@ def test_without_ref_kernel_the_questions_on_answers_are_skipped(lint_with):
     }
     assert "no ref_kernel" in check_of(result, "rejects-zeros").summary
     assert [notice.code for notice in result.warnings] == ["not-probed"]
-    assert named(lint_with(checker("True") + "del ref_kernel\n"), "fail") == {"checks-every-output"}
+    anything = lint_with(checker("True") + "del ref_kernel\n")
+    assert named(anything, "fail") == {"checks-every-output", "rejects-nan"}
 
 
 def test_a_checker_may_raise_and_overwrite(lint_with):

@@ -19,7 +19,7 @@ def tensors_of(value: Any) -> list[torch.Tensor]:
     return list({id(tensor): tensor for tensor in found if tensor.layout == torch.strided}.values())
 
 
-def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+def map_tensors(value: Any, change: Callable[[torch.Tensor], object]) -> Any:
     return copy.deepcopy(value, {id(tensor): change(tensor) for tensor in tensors_of(value)})
 
 

@@ -17,6 +17,7 @@ from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
+from kerneljudge.workbench.lint.numbers import unboxed
 from kerneljudge.workbench.values import are_equal, cloned, map_tensors
 
 
@@ -88,7 +89,7 @@ class Subject:
         data = self.generate()
         try:
             with self._timed("check", typical=typical):
-                return self.problem.check(data, output, briefly=not typical)
+                return self.problem.check(data, unboxed(output), briefly=not typical)
         except ProblemRaised as raised:
             raise_unless_own_fault(self.problem, raised)
             return False, f"it raised {raised.summary}"

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from kerneljudge.problem.seeds import fresh_draw
+from kerneljudge.problem.tolerance import NUMERIC_DTYPES
+from kerneljudge.workbench.lint.numbers import boxed
 from kerneljudge.workbench.lint.subject import Subject
 from kerneljudge.workbench.values import (
     are_equal,
@@ -16,6 +18,7 @@ from kerneljudge.workbench.values import (
     cloned,
     is_wide_float,
     map_tensors,
+    non_finite,
     overwritten,
     tensors_of,
     zeroed,
@@ -35,21 +38,35 @@ _Candidates = Iterable[tuple[str, Any]]  # each says where it is wrong
 def ask_without_reference(subject: Subject) -> None:
     if subject.check(None)[0]:
         subject.notes.failed("checks-every-output", "None passes as the output")
+    if subject.problem.allows_nan or non_finite(given := tensors_of(subject.generate())):
+        return
+    # A refusal may be of the shape alone, so only an acceptance says anything.
+    kinds = {_kind(tensor): tensor for tensor in given if can_hold_nan(tensor)}
+    for tensor in itertools.islice(kinds.values(), _MOST_TRIED):
+        if subject.check(overwritten(tensor, slice(None), math.nan))[0]:
+            subject.notes.failed("rejects-nan", "accepted all NaN, in an input's shape")
+            return
 
 
-def ask_wrong_answers(subject: Subject, right: Any) -> None:
+def ask_wrong_answers(subject: Subject, answer: Any) -> None:
+    right = boxed(answer)
     ask = functools.partial(_ask_rejected, subject, right)
     is_strict = ask("rejects-zeros", [("", map_tensors(right, zeroed))])
     is_strict &= ask("rejects-halved", [("", _scaled(right, 0.5))])
     no_lookalike = "no input has an output's shape and dtype, and other values than the answer"
-    ask("rejects-input", _inputs_unchanged(subject, right), no_lookalike)
-    _ask_other_seed(subject, right)
+    _ask_rejected(
+        subject, answer, "rejects-input", _inputs_unchanged(subject, answer), no_lookalike
+    )
+    _ask_other_seed(subject, answer)
     each = functools.partial(_each_spoilt, right, _checked_outputs(subject, right))
     ask("rejects-nan", each(_with_nan), "no output can hold a NaN")
     # A degenerate test, such as a matrix of low rank or a lone small value, may leave these free.
     ask = functools.partial(ask, excuse=not subject.timed)
     for end in ("head", "tail"):
-        dropped = each(functools.partial(_without_end, head=end == "head"))
+        dropped = itertools.chain(
+            each(functools.partial(_without_end, head=end == "head")),
+            each(functools.partial(_without_row_ends, head=end == "head"), " in every row"),
+        )
         ask(f"rejects-dropped-{end}", dropped, f"the answer has no {end} but zeros")
     if is_strict:
         ask(
@@ -142,11 +159,13 @@ def _checked_outputs(subject: Subject, right: Any) -> list[torch.Tensor]:
     return [tensor for tensor in tensors if all(tensor is not other for other in ignored)]
 
 
-def _each_spoilt(right: Any, outputs: list[torch.Tensor], spoil: _Spoil) -> _Candidates:
+def _each_spoilt(
+    right: Any, outputs: list[torch.Tensor], spoil: _Spoil, how: str = ""
+) -> _Candidates:
     for tensor in outputs:
         if (spoilt := spoil(tensor)) is not None:
             where = f" in output {_position(right, tensor)}" if tensors_of(right)[1:] else ""
-            yield where, _replacing(right, tensor, spoilt)
+            yield how + where, _replacing(right, tensor, spoilt)
 
 
 def _inputs_unchanged(subject: Subject, right: Any) -> _Candidates:
@@ -207,6 +226,23 @@ def _without_end(tensor: torch.Tensor, *, head: bool) -> torch.Tensor | None:
         if float(sizes[part].max()) < torch.finfo(tensor.dtype).eps * float(sizes.max()):
             return None  # it would be lost in the rounding of the largest value
     return overwritten(tensor, part, 0)
+
+
+def _without_row_ends(tensor: torch.Tensor, *, head: bool) -> torch.Tensor | None:
+    """The end of the whole tensor holds whole rows, so a check of some columns would see it."""
+    if tensor.dtype not in NUMERIC_DTYPES or tensor.ndim < 2 or not tensor.numel():
+        return None
+    length = math.ceil(tensor.shape[-1] / _END_SHARE)
+    part = slice(length) if head else slice(-length, None)
+    if is_wide_float(tensor):
+        sizes, wide = _finite_magnitudes(tensor), torch.promote_types(tensor.dtype, torch.float32)
+        if float(sizes[..., part].mean(dtype=wide)) < _TELLING_SHARE * float(
+            sizes.mean(dtype=wide)
+        ):
+            return None  # as with the last columns of a factor of low rank
+    spoilt = cloned(tensor)
+    spoilt[..., part].copy_(torch.zeros((), device=tensor.device))  # narrow types can't be filled
+    return spoilt
 
 
 def _without_small(tensor: torch.Tensor) -> torch.Tensor | None:
