@@ -158,6 +158,8 @@ def test_a_later_run_shows_the_change_and_needs_no_ref_kernel(matmul, tmp_path):
         ("--record demo/task.yml", "is not JSON"),
         ("--record h.json --json h.json", "would overwrite"),
         ("--record h.json --html h.json", "one that this run uses"),
+        ("--json h.json", "a history of --record"),
+        ("--html h.json", "a history of --record"),
         ("--html demo/submission.py", "a source file"),
         ("--json demo/submission.py", "a source file"),
         ("--json cases.txt", "one that this run uses"),
@@ -203,6 +205,15 @@ def test_products_in_place_and_with_vectors_are_counted(tmp_path):
     desk = Desk(tmp_path, reference, f"custom_kernel = lambda data: {product}", [64])
     record = json.loads(desk.run("roofline demo --baselines none --json -").stdout)
     assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * (8**3 + 2 * 8**2 + 8)
+
+
+def test_attention_is_counted_on_a_cpu(tmp_path):
+    attend = "torch.nn.functional.scaled_dot_product_attention(*[data[0].view(1, 2, 4, 8)] * 3)\n"
+    reference = NO_ANSWERS + "check_implementation = lambda *_: ''\n"
+    reference += f"ref_kernel = lambda data: {attend}"
+    desk = Desk(tmp_path, reference, f"import torch\ncustom_kernel = lambda data: {attend}", [64])
+    record = json.loads(desk.run("roofline demo --baselines none --json -").stdout)
+    assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * 2 * (2 * 4 * 4 * 8)
 
 
 def test_compare_writes_its_page_and_elementwise_flops_are_unknown(tmp_path):

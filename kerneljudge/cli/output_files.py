@@ -6,8 +6,9 @@ from pathlib import Path
 
 from kerneljudge.faults import Fault
 from kerneljudge.problem.taskfile import load_task
+from kerneljudge.workbench.roofline.history import is_history
 
-IN_USE = "that is a source file, or one that this run uses"
+IN_USE = "that is a source file, a history of --record, or one that this run uses"
 UNWRITABLE = "not a file that can be written"
 
 
@@ -25,7 +26,8 @@ def is_input(path: Path, problem: Path | None, named: Iterable[Path | None]) -> 
     if not os.path.isfile(path):
         return False
     inputs = problem, *named, *_listed_files(problem)
-    return path.suffix in (".py", ".yml") or any(is_same_file(path, each) for each in inputs)
+    is_precious = path.suffix in (".py", ".yml") or is_history(path)
+    return is_precious or any(is_same_file(path, each) for each in inputs)
 
 
 def _listed_files(problem: Path | None) -> Iterable[Path]:

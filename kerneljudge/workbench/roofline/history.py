@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
@@ -35,6 +36,14 @@ class Entry:
 def case_key(case: Case) -> str:
     """Timed calls get fresh seeds, so cases that differ only in theirs are one."""
     return "; ".join(f"{key}: {case.args[key]!r}" for key in sorted(case.args.keys() - {"seed"}))
+
+
+def is_history(path: Path) -> bool:
+    """Even a damaged one."""
+    try:
+        return bool(re.search(rf'"format"\s*:\s*"{FORMAT}"', read_text(path, MAX_BYTES)))
+    except UnreadableText:
+        return False
 
 
 class History:

@@ -62,11 +62,18 @@ def _added_vector_flops(_: object, left: torch.Size, *__: object, **___: object)
     return _vector_flops(left)
 
 
+def _attention_flops(
+    query: torch.Size, key: torch.Size, value: torch.Size, *_: object, **__: object
+) -> int:
+    return 2 * query[:-1].numel() * key[-2] * (query[-1] + value[-1])
+
+
 _ATEN = torch.ops.aten
 _UNCOUNTED_PRODUCTS = {
     **dict.fromkeys((_ATEN.addmm_, _ATEN.baddbmm_), _product_flops),
     **dict.fromkeys((_ATEN.mv, _ATEN.dot, _ATEN.vdot), _vector_flops),
     **dict.fromkeys((_ATEN.addmv, _ATEN.addmv_), _added_vector_flops),
+    _ATEN._scaled_dot_product_flash_attention_for_cpu: _attention_flops,
 }
 
 
