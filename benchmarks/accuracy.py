@@ -7,15 +7,17 @@ the mean of several processes.
 import argparse
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
-from benchmarks.common import PROBLEMS, ROOT, in_a_fork, require_gpu, squares
-from kerneljudge.executors.base import Executor, Order
+from benchmarks.common import PROBLEMS, in_a_fork, job_in, lay_out, require_gpu, squares
+from kerneljudge.executors.base import Executor
 from kerneljudge.executors.selection import open_executor
-from kerneljudge.judge.record import Timing
-from kerneljudge.problem.cases import parse_case
+from kerneljudge.results import Timing
 
 Operation = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 WORKLOADS: dict[str, tuple[Operation, list[int]]] = {
@@ -49,16 +51,9 @@ def trusted_ns(operation: Operation, size: int, calls: int) -> float:
 
 
 def judged(executor: Executor, name: str, size: int) -> Timing:
-    sources = ROOT / "utils.py", PROBLEMS / name / "reference.py"
-    order = Order(
-        mode="leaderboard",
-        name=name,
-        device=next(iter(executor.devices())),
-        problem_files={path.name: path.read_bytes() for path in sources},
-        submission=(PROBLEMS / name / "submission.py").read_bytes(),
-        benchmarks={0: parse_case(squares([size])[0], name)},
-    )
-    result = executor.run(order).result
+    with tempfile.TemporaryDirectory() as folder:
+        job = job_in(lay_out(PROBLEMS / name, squares([size]), Path(folder)))
+        result = executor.run(replace(job, device=next(iter(executor.devices())))).result
     if result.failure:
         sys.exit(result.failure.message)
     assert result.benchmarks[0].timing

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from kerneljudge.executors import gpus
-from kerneljudge.judge.job import Job, Mode
-from kerneljudge.judge.settings import Settings
+from kerneljudge.job import Job, Mode
 from kerneljudge.problem.cases import read_cases
-from kerneljudge.problem.sources import folder_sources
+from kerneljudge.problem.formats.popcorn.definition import from_folder
 
 ROOT = Path(__file__).resolve().parent.parent
 PROBLEMS = ROOT / "benchmarks" / "problems"
@@ -42,7 +41,8 @@ def squares(sizes: Sequence[int]) -> list[str]:
     return [f"size: {size}; seed: 1" for size in sizes]
 
 
-def job_in(folder: Path, settings: Settings | None = None, mode: Mode = "leaderboard") -> Job:
+def job_in(folder: Path, mode: Mode = "leaderboard") -> Job:
     cases = folder / "cases.txt"
-    files, benchmarks = folder_sources(folder, cases), dict(enumerate(read_cases(cases)))
-    return Job(mode, folder.name, folder, files, settings or Settings(), benchmarks=benchmarks)
+    problem, benchmarks = from_folder(folder, cases), dict(enumerate(read_cases(cases)))
+    submission = problem.submission(problem.sample_submission.read_bytes())
+    return Job(mode=mode, problem=problem, submission=submission, benchmarks=benchmarks)

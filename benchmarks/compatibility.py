@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from kerneljudge.problem.taskfile import load_task
+from kerneljudge.problem.formats.popcorn.taskfile import load_task
 
 REFERENCE_AS_SUBMISSION = "from reference import ref_kernel as custom_kernel\n"
 

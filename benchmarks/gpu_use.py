@@ -10,7 +10,7 @@ import pynvml
 from kerneljudge.executors import gpus
 
 POLL_S = 0.02
-EXIT_PATIENCE_S = 5
+EXIT_TIMEOUT_S = 5
 
 
 @functools.cache
@@ -27,7 +27,7 @@ def gpu_processes() -> list[int]:
 
 
 def require_idle_gpu() -> None:
-    deadline = time.monotonic() + EXIT_PATIENCE_S
+    deadline = time.monotonic() + EXIT_TIMEOUT_S
     while gpu_processes():
         if time.monotonic() > deadline:
             sys.exit("another process is using the GPU, which would skew both times and memory")

@@ -47,7 +47,7 @@ def costs_by_route_ns() -> dict[str, float]:
 
 def map_of_streams() -> str:
     """In the order in which they were made, with # for the dearer ones."""
-    from kerneljudge.devices.cuda_launches import costs_ns, new_streams  # needs cuda-bindings
+    from kerneljudge.wire.launch_cost import costs_ns, new_streams  # needs cuda-bindings
 
     torch.cuda.synchronize()  # makes the context
     with new_streams(STREAMS) as streams:

@@ -13,9 +13,9 @@ from benchmarks.common import PROBLEMS, job_in, lay_out, require_gpu, squares
 from benchmarks.gpu_use import gpu_bytes_in_use, require_idle_gpu
 from kerneljudge.executors import gpus
 from kerneljudge.judge.evaluation import Evaluation
-from kerneljudge.judge.record import Result
-from kerneljudge.judge.settings import Settings
-from kerneljudge.worker import processes
+from kerneljudge.results import Result
+from kerneljudge.sandbox import processes
+from kerneljudge.settings import Settings
 
 ROUNDS = 1000
 MANY = 20
@@ -58,7 +58,7 @@ def main(scratch: Path) -> None:
 
     def start(name: str, sizes: list[int], settings: Settings | None = None) -> Evaluation:
         return Evaluation(
-            job_in(lay_out(PROBLEMS / "add", squares(sizes), scratch / name), settings)
+            job_in(lay_out(PROBLEMS / "add", squares(sizes), scratch / name)), settings
         )
 
     large = start("large", [16384])

@@ -5,7 +5,6 @@ lengthens by 1 µs.
 """
 
 import argparse
-import contextlib
 import functools
 import tempfile
 from collections import Counter
@@ -15,10 +14,9 @@ from pathlib import Path
 import torch
 
 from benchmarks.common import PROBLEMS, job_in, lay_out, squares
-from kerneljudge.judge.entrant import Entrant
+from kerneljudge.job import Job
 from kerneljudge.judge.evaluation import Evaluation
-from kerneljudge.judge.job import SUBMISSION, Job
-from kerneljudge.judge.record import Result
+from kerneljudge.results import Result
 from kerneljudge.workbench.compare import compare
 
 SPINNING = """
@@ -34,12 +32,11 @@ EXTRA_CYCLES = 2000
 
 
 def race(jobs: dict[str, Job]) -> Result:
-    with contextlib.ExitStack() as cleanup:
-        first, *rivals = (Entrant(job, forks=True) for job in jobs.values())
-        for rival in rivals:
-            cleanup.callback(rival.pool.close)
-        program = functools.partial(compare, names=list(jobs), rivals=rivals)
-        return Evaluation(next(iter(jobs.values())), first).run(program=program)
+    first, *others = jobs.values()
+    evaluation = Evaluation(first, forks=True)
+    start = evaluation.workspace.start_workers
+    rivals = [start(job.submission) for job in others if job.submission]
+    return evaluation.run(tool=functools.partial(compare, names=list(jobs), rivals=rivals))
 
 
 def main(scratch: Path) -> None:
@@ -53,7 +50,7 @@ def main(scratch: Path) -> None:
 
     def spinning(cycles: int) -> Job:
         return replace(
-            job, files={**job.files, SUBMISSION: SPINNING.format(cycles=cycles).encode()}
+            job, submission=job.problem.submission(SPINNING.format(cycles=cycles).encode())
         )
 
     jobs = dict.fromkeys(("first", "itself"), spinning(SPIN_CYCLES) if on_gpu else job)

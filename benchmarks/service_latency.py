@@ -14,8 +14,8 @@ from typing import Any
 
 from benchmarks.service_hosting import KERNELJUDGE, admin, serving
 from kerneljudge.cli.client import Client
-from kerneljudge.cli.scaffold import TEMPLATE
 from kerneljudge.reports.text import duration
+from kerneljudge.workbench.scaffold import TEMPLATE
 
 
 def judge(client: Client, mode: str, code: bytes) -> tuple[float, dict[str, Any]]:

@@ -19,12 +19,12 @@ from pathlib import Path
 from sqlalchemy import insert
 
 from benchmarks.service_hosting import postgres, serving
-from kerneljudge.cli.scaffold import TEMPLATE
 from kerneljudge.executors.selection import open_executor
 from kerneljudge.service import accounts, leaderboards, schema
 from kerneljudge.service.admin import Admin, open_admin
 from kerneljudge.service.database import open_database
 from kerneljudge.service.problems import load_catalogue
+from kerneljudge.workbench.scaffold import TEMPLATE
 
 SUBMISSIONS, USERS, CLIENTS = 100_000, 1000, 200
 PAGE_EVERY = 10

@@ -23,8 +23,8 @@ from typing import Any
 from benchmarks.common import PROBLEMS, ROOT, lay_out, require_gpu, squares
 from benchmarks.gpu_use import POLL_S, gpu_bytes_in_use, gpu_processes, require_idle_gpu
 from kerneljudge.executors import gpus
-from kerneljudge.problem.taskfile import load_task
-from kerneljudge.worker import processes
+from kerneljudge.problem.formats.popcorn.taskfile import load_task
+from kerneljudge.sandbox import processes
 
 SETS = {
     "add": (PROBLEMS / "add", squares([256, 1024, 4096])),

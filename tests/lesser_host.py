@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from kerneljudge.worker import linux, seccomp
+from kerneljudge.sandbox import linux, seccomp
 
 USER = 54321
 LANDLOCK_CREATE_RULESET = 444

@@ -8,14 +8,15 @@ import sys
 import textwrap
 from pathlib import Path
 
-from kerneljudge.executors.base import Order
-from kerneljudge.judge.entrant import Entrant
+from kerneljudge.job import Job
 from kerneljudge.judge.evaluation import Evaluation
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.record import Clocks, Timing
-from kerneljudge.judge.settings import Settings
+from kerneljudge.judge.timing.traits import TRAITS
 from kerneljudge.problem.cases import parse_case, read_cases
-from kerneljudge.problem.sources import folder_sources
+from kerneljudge.problem.files import read_submission
+from kerneljudge.problem.formats.popcorn.definition import PopcornDefinition, from_folder
+from kerneljudge.problem.submission import Build
+from kerneljudge.results import Clocks, Timing
+from kerneljudge.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 LESSER_HOST = [sys.executable, str(ROOT / "tests" / "lesser_host.py")]
@@ -52,36 +53,60 @@ def write_problem(folder, submission=DOUBLES, reference=DOUBLING, cases=ONE_CASE
     return folder
 
 
-def make_job(folder, mode="test", secret=None, **settings):
+def make_job(folder, mode="test", **options):
     cases_file = folder / "cases.txt"
     stage = {"tests" if mode == "test" else "benchmarks": dict(enumerate(read_cases(cases_file)))}
-    chosen = dataclasses.replace(Settings.from_environment(), **{"max_rounds": 12, **settings})
-    files = folder_sources(folder, cases_file)
+    problem = from_folder(folder, cases_file)
+    submission = problem.submission(read_submission(problem.sample_submission))
     return Job(
-        mode, folder.name, folder, files, chosen, secret=secret, private=[cases_file], **stage
+        mode=mode, problem=problem, submission=submission, private=[cases_file], **stage, **options
     )
 
 
-def evaluation_of(job):
+def with_limits(job, **limits):
+    """The job with the stage timeouts that a task.yml would set."""
+    return dataclasses.replace(job, problem=dataclasses.replace(job.problem, **limits))
+
+
+def evaluation_of(job, **settings):
     """With forked workers, as an executor's are. Tests of the commands cover spawned ones."""
-    return Evaluation(job, Entrant(job, forks=True))
+    chosen = dataclasses.replace(Settings.from_environment(), **{"max_rounds": 12, **settings})
+    return Evaluation(job, chosen, forks=True)
 
 
-def judge(folder, submission=DOUBLES, reference=DOUBLING, cases=ONE_CASE, **options):
-    job = make_job(write_problem(folder, submission, reference, cases), **options)
-    return evaluation_of(job).run()
+def judge(
+    folder,
+    submission=DOUBLES,
+    reference=DOUBLING,
+    cases=ONE_CASE,
+    mode="test",
+    secret=None,
+    **settings,
+):
+    job = make_job(write_problem(folder, submission, reference, cases), mode, secret=secret)
+    return evaluation_of(job, **settings).run()
 
 
-def make_order(executor, submission=DOUBLES, reference=DOUBLING, case=ONE_CASE, **options):
-    return Order(
+def portable_job(
+    executor, submission=DOUBLES, reference=DOUBLING, case=ONE_CASE, private=(), **build
+):
+    """A job for an executor, whose files exist nowhere on disk."""
+    files = {"reference.py": textwrap.dedent(reference).encode()}
+    problem = PopcornDefinition(name="doubling", folder=Path("/nonexistent"), files=files)
+    submitted = problem.submission(textwrap.dedent(submission).encode())
+    return Job(
         mode="test",
-        name="doubling",
+        problem=problem,
+        submission=dataclasses.replace(submitted, build=Build(**build)),
         device=next(iter(executor.devices())),
-        problem_files={"reference.py": textwrap.dedent(reference).encode()},
-        submission=textwrap.dedent(submission).encode(),
+        private=private,
         tests={0: parse_case(case.strip(), "test")},
-        **options,
     )
+
+
+def widen_cpu_windows(monkeypatch):
+    """So that even a busy CPU times short calls in batches."""
+    monkeypatch.setitem(TRAITS, "cpu", dataclasses.replace(TRAITS["cpu"], target_window_ns=1e9))
 
 
 @dataclasses.dataclass

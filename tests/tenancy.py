@@ -6,9 +6,9 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
-from kerneljudge.devices.telemetry import Telemetry
-from kerneljudge.faults import MachineFault
+from kerneljudge.errors import MachineFault
 from kerneljudge.judge import calibration
+from kerneljudge.judge.devices.telemetry import Telemetry
 
 SOUND = {"light_ns": 1e4, "heavy_ns": 1e4, "empty_ns": 1e4}
 SHORT_WINDOW = {**SOUND, "empty_ns": 1e12, "shortest_window_ns": 1e12}

@@ -26,7 +26,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
 
     assert str(site) in run(sys.executable, "-c", "import kerneljudge; print(kerneljudge.__file__)")
-    assert (site / "kerneljudge" / "devices" / "kernels.ptx").exists()
+    assert len([*(site / "kerneljudge").rglob("kernels.ptx")]) == 2
     run(sys.executable, site / "bin" / "kerneljudge", "new", "demo")
     assert "score" in run(sys.executable, site / "bin" / "kerneljudge", "leaderboard", "demo")
 

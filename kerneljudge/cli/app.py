@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +20,6 @@ from kerneljudge.cli.arguments import (
     Seed,
     Submission,
 )
-from kerneljudge.cli.options import Options
 from kerneljudge.cli.refusals import RecordingCommand
 
 app = typer.Typer(
@@ -60,11 +59,13 @@ def _top(
 def _run(context: typer.Context) -> None:
     """A command's parameters are named as the fields of Options."""
     from kerneljudge.cli.judging import run
+    from kerneljudge.cli.options import Options
 
     given = {name: value for name, value in context.params.items() if value not in (None, ())}
     paths = {name: Path(given[name]) for name in _PATH_OPTIONS if name in given}
     rivals = {"rivals": [Path(rival) for rival in given.get("rivals", ())]}
-    run(Options(mode=str(context.info_name), **{**given, **paths, **rivals}))
+    implied: dict[str, Any] = {"mode": context.info_name, "with_roofline": "html" in given}
+    run(Options(**{**given, **paths, **rivals, **implied}))
 
 
 def _judging(
@@ -112,7 +113,9 @@ def audit(
     context: typer.Context,
     problem: Problem,
     submission: Submission = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Stop after the sweep.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Run only the problem's own cases.")
+    ] = False,
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="Also run compute-sanitizer.")
     ] = False,
@@ -196,7 +199,8 @@ def lint(
 def doctor(gpu: Gpu = None, json: Json = None) -> None:
     """Test this machine with a known kernel in the sandbox."""
     from kerneljudge.cli.judging import run
-    from kerneljudge.cli.scaffold import TEMPLATE
+    from kerneljudge.cli.options import Options
+    from kerneljudge.workbench.scaffold import TEMPLATE
 
     run(Options(mode="leaderboard", problem=TEMPLATE, indices=[0], gpu=gpu, json=json, doctor=True))
 
@@ -204,7 +208,7 @@ def doctor(gpu: Gpu = None, json: Json = None) -> None:
 @app.command()
 def new(name: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to make.")]) -> None:
     """Write a small working problem."""
-    from kerneljudge.cli.scaffold import write_problem
+    from kerneljudge.workbench.scaffold import write_problem
 
     try:
         write_problem(name)

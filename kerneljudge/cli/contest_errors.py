@@ -23,8 +23,8 @@ def service_errors() -> Iterator[None]:
     from importlib.util import find_spec
 
     from kerneljudge.cli.process import exit_code
-    from kerneljudge.faults import Fault
-    from kerneljudge.judge.record import Failure
+    from kerneljudge.errors import Fault
+    from kerneljudge.results import Failure
     from kerneljudge.service.refusal import Refusal
 
     if missing := [name for name in _EXTRA if find_spec(name) is None]:

@@ -4,28 +4,26 @@ import contextlib
 import io
 import os
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from rich.console import Console
 
-from kerneljudge.cli import ncu, process, profile_files
+from kerneljudge.cli import process
 from kerneljudge.cli.options import Options
 from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_same_file, is_writable
-from kerneljudge.cli.programs import program_for
-from kerneljudge.cli.replay import replay_command
-from kerneljudge.cli.staging import stage_job
-from kerneljudge.devices.startup import import_torch
+from kerneljudge.errors import Reason, UsageError
 from kerneljudge.executors import gpus
-from kerneljudge.faults import usage_fault
 from kerneljudge.judge.evaluation import Evaluation
-from kerneljudge.judge.record import Notice, Result
 from kerneljudge.problem.cases import Case
 from kerneljudge.reports import json_record, plain, terminal
-
-_CHANGED_CASES = Notice("unranked", "these are not the ranked cases, so this is not the real score")
+from kerneljudge.results import Result
+from kerneljudge.startup import import_torch
+from kerneljudge.workbench import ncu, profile_files
+from kerneljudge.workbench.replay import replay_command
+from kerneljudge.workbench.request import make_job
+from kerneljudge.workbench.tools import prepare_tool
 
 
 def run(options: Options) -> NoReturn:
@@ -61,7 +59,9 @@ def _report(options: Options, result: Result, descriptor: int) -> bytes:
     if options.doctor:
         terminal.show_machine(console, result)
     else:
-        terminal.show(console, result, replay_command(options, result))
+        submissions, record = [options.submission, *options.rivals], options.json_file
+        again = replay_command(result, options.problem, submissions, record or options.replay)
+        terminal.show(console, result, again)
     return text.getvalue().encode(sys.stdout.encoding, errors="replace")
 
 
@@ -69,37 +69,35 @@ def _judge(options: Options) -> Result:
     _check_outputs(options)
     if options.ncu:
         ncu.require()
-    with contextlib.ExitStack() as cleanup:
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kerneljudge-"))
-        job = stage_job(options, Path(folder).resolve())
-        if job.mode == "profile":
-            profile_files.prepare(options.out)
-        device = gpus.select(options.gpu)
-        program = program_for(options, job, cleanup)
-        evaluation = Evaluation(job)
+    job = make_job(options)
+    if options.doctor:
+        job = replace(job, custom_cases=False)  # nobody takes this for a contest's score
+    if job.mode == "profile":
+        profile_files.prepare(options.out)
+    device = gpus.select(options.gpu)
+    with contextlib.closing(Evaluation(job)) as evaluation:
+        tool = prepare_tool(options, evaluation)
         gpus.lock_until_exit(device, _announce_wait)
         _status("starting")
-        result = evaluation.run(_show_case, program)
-        if job.mode == "profile":
-            result = profile_files.save(result, job, options, _status)
-    if job.ranking_by and options.changes_cases and not options.doctor:
-        result = replace(result, warnings=[*result.warnings, _CHANGED_CASES])
+        result = evaluation.run(_show_case, tool)
+    if job.mode == "profile":
+        return profile_files.save(result, job, options.out, options.ncu, _status)
     return result
 
 
 def _check_outputs(options: Options) -> None:
-    """Before a run of minutes."""
+    """Refuses a bad path now, and not after a run of minutes."""
     if options.json_file and not is_writable(options.json_file):
-        raise usage_fault(f"--json {options.json}: {UNWRITABLE}")
+        raise UsageError(f"--json {options.json}: {UNWRITABLE}")
     if options.json_file and is_same_file(options.json_file, options.record):
-        raise usage_fault(f"--json {options.json}: it would overwrite the file of --record")
+        raise UsageError(f"--json {options.json}: it would overwrite the file of --record")
     if options.json_file and _is_input(options.json_file, options):
-        raise usage_fault(f"--json {options.json}: {IN_USE}")
+        raise UsageError(f"--json {options.json}: {IN_USE}")
     if page := options.html:
         if not is_writable(page):
-            raise usage_fault(f"--html {page}: {UNWRITABLE}")
+            raise UsageError(f"--html {page}: {UNWRITABLE}")
         if _is_input(page, options) or is_same_file(page, options.json_file):
-            raise usage_fault(f"--html {page}: {IN_USE}")
+            raise UsageError(f"--html {page}: {IN_USE}")
 
 
 def _is_input(path: Path, options: Options) -> bool:
@@ -108,7 +106,7 @@ def _is_input(path: Path, options: Options) -> bool:
 
 
 def _was_refused(result: Result) -> bool:
-    return result.failure is not None and result.failure.reason == "usage"
+    return result.failure is not None and result.failure.reason == Reason.USAGE
 
 
 def _save_page(result: Result, path: Path) -> bool:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerneljudge.faults import Fault
-from kerneljudge.problem.taskfile import load_task
+from kerneljudge.errors import Fault
+from kerneljudge.problem.formats.popcorn.taskfile import load_task
 from kerneljudge.workbench.roofline.history import is_history
 
 IN_USE = "that is a source file, a history of --record, or one that this run uses"

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from kerneljudge.cli import process
-from kerneljudge.faults import usage_fault
-from kerneljudge.judge.evaluation import evaluate
-from kerneljudge.judge.job import MODES, Job, Mode
-from kerneljudge.judge.settings import Settings
+from kerneljudge.errors import UsageError
+from kerneljudge.job import MODES, Job, Mode
+from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.problem.cases import read_cases
-from kerneljudge.problem.sources import folder_sources
+from kerneljudge.problem.files import read_submission
+from kerneljudge.problem.formats.popcorn.definition import from_folder
 from kerneljudge.reports import popcorn
 from kerneljudge.reports.text import printable
+from kerneljudge.workbench import ncu
 
 _USAGE = f"usage: POPCORN_FD=3 python eval.py {'|'.join(MODES)} CASES 3>&1"
 
@@ -31,7 +32,9 @@ def main(folder: Path) -> NoReturn:
     process.become_judge()
     mode, folder = sys.argv[1], folder.resolve()
     cases_file = Path(sys.argv[2])
-    result = process.outcome(mode, folder.name, lambda: evaluate(_job(mode, folder, cases_file)))
+    result = process.outcome(
+        mode, folder.name, lambda: Evaluation(_job(mode, folder, cases_file)).run()
+    )
     code = process.exit_code(result.failure)
     if result.failure and code != process.CASE_FAILED:
         print(printable(result.failure.message), file=sys.stderr, flush=True)
@@ -57,17 +60,17 @@ def _result_descriptor() -> int | None:
 def _job(mode: Mode, folder: Path, cases_file: Path) -> Job:
     secret = os.environ.pop("POPCORN_SEED", "").strip()
     if secret and not (secret.isascii() and secret.removeprefix("-").isdigit()):
-        raise usage_fault("POPCORN_SEED must be a whole number")
+        raise UsageError("POPCORN_SEED must be a whole number")
     cases = dict(enumerate(read_cases(cases_file)))
+    problem = from_folder(folder, cases_file)
+    is_in_ncu = mode == "profile" and os.environ.get("POPCORN_NCU", "").strip() not in ("", "0")
     return Job(
         mode=mode,
-        name=folder.name,
-        folder=folder,
-        files=folder_sources(folder, cases_file),
-        settings=Settings.from_environment(),
+        problem=problem,
+        submission=problem.submission(read_submission(problem.sample_submission)),
         tests=cases if mode == "test" else {},
         benchmarks={} if mode == "test" else cases,
         secret=int(secret) if secret else None,
         private=[cases_file],
-        under_ncu=mode == "profile" and os.environ.get("POPCORN_NCU", "").strip() not in ("", "0"),
+        instrument=ncu.instrument() if is_in_ncu else None,
     )

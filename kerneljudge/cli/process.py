@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from kerneljudge.faults import Fault, Owner, internal_fault
-from kerneljudge.judge.record import INTERRUPTED, Failure, Result
-from kerneljudge.judge.settings import cache_folder
+from kerneljudge.errors import Fault, Owner, Reason, internal_fault
 from kerneljudge.reports import json_record
-from kerneljudge.worker import bytecode
+from kerneljudge.results import INTERRUPTED, Failure, Result
+from kerneljudge.sandbox import bytecode
+from kerneljudge.settings import cache_folder
 
 PASSED = 0
 IMPORT_FAILED = 1
@@ -46,19 +46,21 @@ def reserve_stdout() -> int:
 def _interrupt(number: int, _: object) -> None:
     _received.append(number)
     for each in _INTERRUPTS:
-        signal.signal(each, signal.SIG_DFL)  # a second one ends us at once; the keeper tidies up
+        signal.signal(
+            each, signal.SIG_DFL
+        )  # a second one ends us at once; the supervisor tidies up
     raise KeyboardInterrupt
 
 
 def exit_code(failure: Failure | None) -> int:
     if failure is None:
         return PASSED
-    if failure.reason == "interrupted":
+    if failure.reason == Reason.INTERRUPTED:
         return 128 + (_received[0] if _received else signal.SIGINT)
-    if failure.reason == "usage":
+    if failure.reason == Reason.USAGE:
         return USAGE
     if failure.owner == Owner.SUBMISSION:
-        return IMPORT_FAILED if failure.reason == "import-error" else CASE_FAILED
+        return IMPORT_FAILED if failure.reason == Reason.IMPORT_ERROR else CASE_FAILED
     return PROBLEM_BROKEN if failure.owner == Owner.PROBLEM else DEVICE_FAILED
 
 

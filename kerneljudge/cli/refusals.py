@@ -32,11 +32,11 @@ def _value_of(option: str, words: list[str]) -> str:
 
 
 def _record_refusal(target: str, mode: str, message: str) -> None:
-    from kerneljudge.faults import usage_fault
-    from kerneljudge.judge.record import Failure, Result
+    from kerneljudge.errors import UsageError
     from kerneljudge.reports import json_record
+    from kerneljudge.results import Failure, Result
 
-    record = json_record.render(Result(mode, "", Failure.of(usage_fault(message))))
+    record = json_record.render(Result(mode, "", Failure.of(UsageError(message))))
     if target == "-":
         sys.stdout.write(record)
         return

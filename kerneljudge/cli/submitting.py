@@ -15,12 +15,12 @@ from rich.console import Console
 from kerneljudge.cli import process, submit_report
 from kerneljudge.cli.client import Client, Refused, Unreachable
 from kerneljudge.cli.contest_errors import fail
-from kerneljudge.faults import Fault, Owner
-from kerneljudge.judge.record import Failure
-from kerneljudge.problem.sources import MAX_SUBMISSION_BYTES
+from kerneljudge.errors import Fault, Owner
+from kerneljudge.problem.files import MAX_SUBMISSION_BYTES
 from kerneljudge.problem.text import UnreadableText, read_source
 from kerneljudge.problem.yamlfile import field_of, mapping_of, read_yaml
 from kerneljudge.reports.text import printable
+from kerneljudge.results import Failure
 from kerneljudge.service.verdicts import REPORT_VERSION
 
 _WAIT_S = 2  # how soon a new place in the queue shows; a verdict comes at once

@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 
 from kerneljudge.cli.sweep_progress import PHASES
+from kerneljudge.errors import Reason
 from kerneljudge.reports.console import MESSAGE_BYTES, say
 from kerneljudge.reports.text import duration, shorten
 from kerneljudge.workbench.sweep.standings import Score
@@ -131,9 +132,9 @@ def _ending(summary: Summary, fresh: bool) -> list[_Line]:
     command = "The same command without --fresh" if fresh else "The same command"
     lines = [(f"Warning: {warning}", "yellow") for warning in summary.warnings]
     if failure := summary.failure:
-        if failure.reason == "interrupted":
+        if failure.reason == Reason.INTERRUPTED:
             lines.append(("Interrupted.", "bold red"))
-        elif failure.reason == "usage":
+        elif failure.reason == Reason.USAGE:
             lines.append((f"Error: {failure.message}", "bold red"))
         else:
             lines.append((f"Stopped by {failure.reason}, the {failure.owner}'s fault:", "bold red"))

@@ -12,10 +12,10 @@ from kerneljudge.cli import process, sweep_report, sweep_setup
 from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_writable
 from kerneljudge.cli.sweep import SweepOptions
 from kerneljudge.cli.sweep_progress import ProgressLine
-from kerneljudge.faults import Fault, internal_fault, usage_fault
-from kerneljudge.judge.record import INTERRUPTED, Failure
-from kerneljudge.judge.settings import Settings
+from kerneljudge.errors import Fault, UsageError, internal_fault
 from kerneljudge.reports.text import printable
+from kerneljudge.results import INTERRUPTED, Failure
+from kerneljudge.settings import Settings
 from kerneljudge.workbench.sweep import exports, heatmap
 from kerneljudge.workbench.sweep.journal import journal_path, open_journal
 from kerneljudge.workbench.sweep.phases import Sweep
@@ -122,11 +122,11 @@ def _files(options: SweepOptions) -> dict[Path, _Render]:
         if path is None:
             continue
         if str(path) == "-" or not is_writable(path):
-            raise usage_fault(f"{name} {path}: {UNWRITABLE}")
+            raise UsageError(f"{name} {path}: {UNWRITABLE}")
         if os.path.realpath(path) in taken:
-            raise usage_fault(f"{name} {path}: this command already uses that file")
+            raise UsageError(f"{name} {path}: this command already uses that file")
         if is_input(path, options.problem, ()):
-            raise usage_fault(f"{name} {path}: {IN_USE}")
+            raise UsageError(f"{name} {path}: {IN_USE}")
         taken.add(os.path.realpath(path))
         files[path] = render
     return files

@@ -2,14 +2,13 @@
 
 import os
 import re
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from kerneljudge.cli.options import Options
-from kerneljudge.cli.staging import stage_job
 from kerneljudge.cli.sweep import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S, SweepOptions
-from kerneljudge.faults import usage_fault
-from kerneljudge.judge.settings import MAX_SECONDS, Settings
+from kerneljudge.errors import UsageError
+from kerneljudge.settings import MAX_SECONDS, Settings
+from kerneljudge.workbench.request import Request, make_job
 from kerneljudge.workbench.sweep import nvcc
 from kerneljudge.workbench.sweep.bench import Bench, Limits
 from kerneljudge.workbench.sweep.config_file import read_config
@@ -20,7 +19,7 @@ from kerneljudge.workbench.sweep.space import Description, Space, build_space
 
 def check_options(options: SweepOptions) -> None:
     if options.program is None and options.problem is None:
-        raise usage_fault("name a PROBLEM, or give --program FILE.cu and --kernel NAME")
+        raise UsageError("name a PROBLEM, or give --program FILE.cu and --kernel NAME")
     if options.program is None:
         strays: dict[str, object] = {
             "--kernel": options.kernel,
@@ -38,9 +37,9 @@ def check_options(options: SweepOptions) -> None:
         }
     if stray := next((name for name, value in strays.items() if value), None):
         relation = "does not go with" if options.program else "needs"
-        raise usage_fault(f"{stray} {relation} --program")
+        raise UsageError(f"{stray} {relation} --program")
     if options.program and not options.kernel:
-        raise usage_fault("--program needs --kernel NAME, the kernel to time")
+        raise UsageError("--program needs --kernel NAME, the kernel to time")
 
 
 def space_of(options: SweepOptions) -> Space:
@@ -51,7 +50,7 @@ def space_of(options: SweepOptions) -> Space:
 def limits_of(options: SweepOptions, settings: Settings) -> Limits:
     for name, seconds in (("--timeout", options.timeout), ("--budget", options.budget)):
         if seconds is not None and not 0 < seconds <= MAX_SECONDS:
-            raise usage_fault(f"{name} {seconds:g}: give seconds above 0, up to a million")
+            raise UsageError(f"{name} {seconds:g}: give seconds above 0, up to a million")
     usual_s = settings.timeout_s if os.environ.get("KERNELJUDGE_TIMEOUT") else DEFAULT_TIMEOUT_S
     return Limits(options.timeout or usual_s, options.budget or DEFAULT_BUDGET_S, options.workers)
 
@@ -68,7 +67,7 @@ def bench_of(options: SweepOptions, space: Space, limits: Limits, cache: Path) -
         )
         return ProgramBench(program, limits, cache, indices=gpus, kind=options.device)
     assert options.problem
-    staging = Options(
+    request = Request(
         mode="benchmark",
         problem=options.problem,
         submission=options.submission,
@@ -76,9 +75,8 @@ def bench_of(options: SweepOptions, space: Space, limits: Limits, cache: Path) -
         assignments=options.assignments,
         cases=options.cases,
     )
-    with tempfile.TemporaryDirectory(prefix="kerneljudge-") as folder:  # the bench reads it all now
-        job = stage_job(staging, Path(folder).resolve())
-        return JudgedBench(job, limits, ray=options.ray, gpus=gpus, kind=options.device)
+    job = replace(make_job(request), require_sandbox=Settings.from_environment().require_sandbox)
+    return JudgedBench(job, limits, ray=options.ray, gpus=gpus, kind=options.device)
 
 
 def warnings_of(options: SweepOptions, space: Space, bench: Bench) -> list[str]:
@@ -99,5 +97,5 @@ def _gpu_indices(text: str | None) -> list[int] | None:
     if text is None:
         return None
     if not re.fullmatch(r" *[0-9]{1,4} *(, *[0-9]{1,4} *)*", text):
-        raise usage_fault(f"--gpus {text!r}: give indices with commas between them, such as 0,1")
+        raise UsageError(f"--gpus {text!r}: give indices with commas between them, such as 0,1")
     return [int(index) for index in text.split(",")]

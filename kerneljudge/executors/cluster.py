@@ -1,4 +1,4 @@
-"""Runs orders on a Ray cluster, whose nodes have this release of kerneljudge installed."""
+"""Runs jobs on a Ray cluster, whose nodes have this release of kerneljudge installed."""
 
 import contextlib
 import logging
@@ -16,30 +16,31 @@ from urllib.parse import urlsplit
 import ray
 
 import kerneljudge
+from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.executors import gpus
-from kerneljudge.executors.base import CPU, Executor, Order, Outcome, failed, no_such_device
+from kerneljudge.executors.base import CPU, Executor, Outcome, failed, no_such_device
 from kerneljudge.executors.slot import Slot
-from kerneljudge.faults import MachineFault, usage_fault
+from kerneljudge.job import Job
 
 _GPU_TYPE = "accelerator_type:"
 _UNTYPED_GPU = "GPU"
-_CONNECT_PATIENCE_S = 5.0
-_JOIN_PATIENCE_S = 60.0
-_NODE_PATIENCE_S = 60.0  # for a node of the right kind to come back
+_CONNECT_TIMEOUT_S = 5.0
+_JOIN_TIMEOUT_S = 60.0
+_NODE_TIMEOUT_S = 60.0  # for a node of the right kind to come back
 _POLL_S = 0.5
 
 
-def _run_on_node(order: Order, shared: bool, release: str) -> Outcome:
-    """Ray gives this process the GPU. The judge ends with the order, to leave nothing on it."""
+def _run_on_node(job: Job, shared: bool, release: str) -> Outcome:
+    """Ray gives this process the GPU. The judge ends with the job, to leave nothing on it."""
     if release != kerneljudge.__version__:
         found = f"{socket.gethostname()} has kerneljudge {kerneljudge.__version__}"
-        return failed(order, usage_fault(f"{found}; install {release} on every node"))
-    given = [] if order.device == CPU else gpus.visible()
-    if order.device != CPU and not given:
-        return failed(order, MachineFault("device", f"{socket.gethostname()} has lost its GPU"))
+        return failed(job, UsageError(f"{found}; install {release} on every node"))
+    given = [] if job.device == CPU else gpus.visible()
+    if job.device != CPU and not given:
+        return failed(job, MachineFault(Reason.DEVICE, f"{socket.gethostname()} has lost its GPU"))
     slot = Slot(given[0].uuid if given else None, shared=shared, keep_ready=False)
     with contextlib.closing(slot):
-        return slot.run(order, threading.Event())
+        return slot.run(job, threading.Event())
 
 
 class RayExecutor(Executor):
@@ -61,22 +62,22 @@ class RayExecutor(Executor):
     def close(self) -> None:
         self._stop.set()
 
-    def _attempt(self, order: Order) -> Outcome:
+    def _attempt(self, job: Job) -> Outcome:
         if self._stop.is_set():
-            return failed(order, gpus.cancelled())
+            return failed(job, gpus.cancelled())
         # Whoever reaches Ray can run code on every node. Ray also puts our folder on their path.
-        private = [path.absolute() for path in (*order.private, Path())]
-        order = replace(order, require_sandbox=True, private=private)
+        private = [path.absolute() for path in (*job.private, Path())]
+        job = replace(job, require_sandbox=True, private=private)
         try:
-            if (present := self.devices()) and order.device not in present:
-                return failed(order, no_such_device(order, present))
-            task = self._task.options(max_retries=0, **self._needs(order.device))
-            pending = task.remote(order, self._jobs_per_device > 1, kerneljudge.__version__)
-            return self._await(order, pending)
+            if (present := self.devices()) and job.device not in present:
+                return failed(job, no_such_device(job, present))
+            task = self._task.options(max_retries=0, **self._needs(job.device))
+            pending = task.remote(job, self._jobs_per_device > 1, kerneljudge.__version__)
+            return self._await(job, pending)
         except (ray.exceptions.RayError, ConnectionError) as error:
-            return failed(order, MachineFault("node-lost", f"Ray lost the job: {error}"))
+            return failed(job, MachineFault(Reason.NODE_LOST, f"Ray lost the job: {error}"))
 
-    def _needs(self, device: str) -> dict[str, Any]:
+    def _needs(self, device: str | None) -> dict[str, Any]:
         share = math.floor(1e4 / self._jobs_per_device) / 1e4  # Ray counts in these steps
         if device != CPU:
             kind = None if device == _UNTYPED_GPU else device
@@ -84,15 +85,15 @@ class RayExecutor(Executor):
         cores = share * min((node["CPU"] for node in _live_nodes() if "CPU" in node), default=1)
         return {"num_cpus": cores if cores < 1 else int(cores)}
 
-    def _await(self, order: Order, pending: Any) -> Outcome:
+    def _await(self, job: Job, pending: Any) -> Outcome:
         last_seen = time.monotonic()
         while not ray.wait([pending], timeout=_POLL_S)[0]:
-            if order.device in self.devices():
+            if job.device in self.devices():
                 last_seen = time.monotonic()
-            if self._stop.is_set() or time.monotonic() - last_seen > _NODE_PATIENCE_S:
+            if self._stop.is_set() or time.monotonic() - last_seen > _NODE_TIMEOUT_S:
                 ray.cancel(pending, force=True)
-                gone = MachineFault("node-lost", f"the cluster has no {order.device} left")
-                return failed(order, gpus.cancelled() if self._stop.is_set() else gone)
+                gone = MachineFault(Reason.NODE_LOST, f"the cluster has no {job.device} left")
+                return failed(job, gpus.cancelled() if self._stop.is_set() else gone)
         outcome: Outcome = ray.get(pending)
         return outcome
 
@@ -113,10 +114,10 @@ def _init(address: str) -> None:
 
     threading.Thread(target=join, daemon=True).start()
     try:
-        joined.result(_JOIN_PATIENCE_S)
+        joined.result(_JOIN_TIMEOUT_S)
     except TimeoutError:
         advice = "give the address that `ray start` printed"
-        raise RuntimeError(f"no answer in {_JOIN_PATIENCE_S:g} s; {advice}") from None
+        raise RuntimeError(f"no answer in {_JOIN_TIMEOUT_S:g} s; {advice}") from None
 
 
 def _connect(address: str) -> None:
@@ -125,7 +126,7 @@ def _connect(address: str) -> None:
             parts = urlsplit(address if "//" in address else f"//{address}")
             if not (parts.hostname and parts.port):
                 raise ValueError("give HOST:PORT, ray://HOST:PORT or auto")
-            socket.create_connection((parts.hostname, parts.port), _CONNECT_PATIENCE_S).close()
+            socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT_S).close()
         _init(address)
     except (OSError, ValueError, RuntimeError) as error:
-        raise usage_fault(f"--ray {address}: can't join that cluster: {error}") from None
+        raise UsageError(f"--ray {address}: can't join that cluster: {error}") from None

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pynvml
 
-from kerneljudge.faults import MachineFault, usage_fault
+from kerneljudge.errors import MachineFault, Reason, UsageError
 
 _MODEL = re.compile(r"[RG]TX [A-Z ]*\d+|\b[A-Z]{1,2}\d+[A-Z]?\b")
 _RETRY_S = 0.05
@@ -59,7 +59,7 @@ def chosen(indices: Sequence[int] | None, option: str = "--gpus") -> list[Gpu]:
     present = visible()
     for index in indices or ():
         if not 0 <= index < len(present):
-            raise usage_fault(f"{option} {index}: the number of visible GPUs is {len(present)}")
+            raise UsageError(f"{option} {index}: the number of visible GPUs is {len(present)}")
     return [present[index] for index in dict.fromkeys(indices)] if indices else present
 
 
@@ -72,7 +72,7 @@ def select(index: int | None) -> str | None:
 
 
 def cancelled() -> MachineFault:
-    return MachineFault("interrupted", "the run was interrupted")
+    return MachineFault(Reason.INTERRUPTED, "the run was interrupted")
 
 
 @contextlib.contextmanager
@@ -110,7 +110,7 @@ def _open_lock(uuid: str | None) -> int:
             path.chmod(0o644)
         return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     except OSError as error:
-        raise MachineFault("device", f"can't open the lock {path}: {error.strerror}") from None
+        raise MachineFault(Reason.DEVICE, f"can't open the lock {path}: {error.strerror}") from None
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

@@ -5,37 +5,34 @@ import gc
 import os
 import shutil
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from kerneljudge.executors.base import Order, failed
-from kerneljudge.faults import Fault
-from kerneljudge.judge.entrant import Entrant, Standby
+from kerneljudge.errors import Fault
+from kerneljudge.executors.base import failed
+from kerneljudge.job import Job
 from kerneljudge.judge.evaluation import Evaluation
-from kerneljudge.judge.job import SUBMISSION, Job
-from kerneljudge.judge.record import Result
-from kerneljudge.judge.settings import Settings
-from kerneljudge.problem.sources import problem_sources
-from kerneljudge.worker import forks
-from kerneljudge.worker.folders import write_files
+from kerneljudge.judge.workers import Standby
+from kerneljudge.results import Result
+from kerneljudge.sandbox import forks
+from kerneljudge.settings import Settings
+from kerneljudge.startup import preload
 
-_TIDYING_PATIENCE_S = 10.0
+_TIDYING_TIMEOUT_S = 10.0
 
 
 def serve(
     ready_for: Sequence[Path] | None,
     scratch: Path,
     server: int,
-    orders: int,
+    jobs: int,
     lifeline: int,
     output: int,
 ) -> None:
-    """Answers each order with its result. `ready_for` holds a standby worker's private paths."""
+    """Answers each job with its result. `ready_for` holds a standby worker's private paths."""
     forks.share_server(server)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -46,14 +43,14 @@ def serve(
             scratch.mkdir(mode=0o700)
             threading.Thread(target=_end_with, args=(lifeline, scratch), daemon=True).start()
             if ready_for is not None:
-                with contextlib.suppress(Exception):  # the order will meet the same fault
+                with contextlib.suppress(Exception):  # the job will meet the same fault
                     standby = Standby(Settings.from_environment(), ready_for)
                     _warm_up()
-            connection = Connection(orders)
+            connection = Connection(jobs)
             while True:
-                order = connection.recv()
+                job = connection.recv()
                 taken, standby = standby, None
-                connection.send(_judge(order, scratch, taken))
+                connection.send(_judge(job, scratch, taken))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             if standby:
@@ -65,64 +62,34 @@ def _end_with(lifeline: int, scratch: Path) -> None:
     os.read(lifeline, 1)
     shutil.rmtree(scratch, ignore_errors=True)  # now, since the signal can be lost or swallowed
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    time.sleep(_TIDYING_PATIENCE_S)
+    time.sleep(_TIDYING_TIMEOUT_S)
     os._exit(1)
 
 
 def _warm_up() -> None:
-    """Loads what nearly every problem needs, so that the order does not wait for it."""
+    """Loads what nearly every problem needs, so that the job does not wait for it."""
     import torch
 
-    from kerneljudge.judge import stages  # noqa: F401
-    from kerneljudge.problem.comparison import compare
+    from kerneljudge.problem.checking.comparison import compare
     from kerneljudge.problem.helpers import get_device
 
+    preload(["kerneljudge.judge"], [])
     device = get_device()
     for dtype in (torch.float16, torch.float32):
         values = torch.randn(64, 64, dtype=dtype, device=device)
         compare(values @ values + values, values @ values + values)
 
 
-def _judge(order: Order, scratch: Path, standby: Standby | None) -> Result:
+def _judge(job: Job, scratch: Path, standby: Standby | None) -> Result:
     import torch
 
-    with tempfile.TemporaryDirectory(prefix="kerneljudge-", dir=scratch) as folder:
-        try:
-            job = _stage(order, Path(folder).resolve())
-            result = Evaluation(job, Entrant(job, forks=True, standby=standby)).run()
-        except Fault as fault:
-            result = failed(order, fault).result
+    try:
+        result = Evaluation(job, forks=True, standby=standby, scratch=scratch).run()
+    except Fault as fault:
+        result = failed(job, fault).result
     gc.collect()
     if torch.cuda.is_initialized():
         with contextlib.suppress(RuntimeError):  # a lost context; this judge is not used again
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
     return result
-
-
-def _stage(order: Order, folder: Path) -> Job:
-    write_files(order.problem_files, folder)
-    own = Settings.from_environment()
-    settings = replace(
-        own,
-        timeout_s=order.timeout_s or own.timeout_s,
-        budget_s=order.budget_s or own.budget_s,
-        require_sandbox=order.require_sandbox or own.require_sandbox,
-    )
-    return Job(
-        mode=order.mode,
-        name=order.name,
-        folder=folder,
-        files={**problem_sources(folder), SUBMISSION: order.submission},
-        settings=settings,
-        tests=order.tests,
-        benchmarks=order.benchmarks,
-        secret=order.secret,
-        ranking_by=order.ranking_by,
-        private=order.private,
-        test_timeout_s=order.test_timeout_s,
-        benchmark_timeout_s=order.benchmark_timeout_s,
-        params=order.params,
-        author=order.author,
-        forgiving=order.forgiving,
-    )

@@ -1,21 +1,22 @@
-"""Runs orders on this machine's devices."""
+"""Runs jobs on this machine's devices."""
 
 import threading
 from collections import Counter
 from collections.abc import Sequence
 
 from kerneljudge.executors import gpus
-from kerneljudge.executors.base import CPU, Executor, Order, Outcome, failed, no_such_device
+from kerneljudge.executors.base import CPU, Executor, Outcome, failed, no_such_device
 from kerneljudge.executors.slot import Slot
-from kerneljudge.judge.settings import Settings
-from kerneljudge.worker import forks
+from kerneljudge.job import Job
+from kerneljudge.sandbox import forks
+from kerneljudge.settings import Settings
 
 
 class LocalExecutor(Executor):
     def __init__(
         self, indices: Sequence[int] | None, jobs_per_device: int, keep_ready: bool
     ) -> None:
-        Settings.from_environment()  # a bad setting is refused now, not in every order
+        Settings.from_environment()  # a bad setting is refused now, not in every job
         places: list[tuple[str, str | None]] = [
             (gpu.kind, gpu.uuid) for gpu in gpus.chosen(indices)
         ]
@@ -42,21 +43,21 @@ class LocalExecutor(Executor):
             for _, slot in self._idle:
                 slot.close()
 
-    def _attempt(self, order: Order) -> Outcome:
-        if order.device not in self._capacity:
-            return failed(order, no_such_device(order, self._capacity))
+    def _attempt(self, job: Job) -> Outcome:
+        if job.device not in self._capacity:
+            return failed(job, no_such_device(job, self._capacity))
 
         def free() -> list[tuple[str, Slot]]:
-            return [place for place in self._idle if place[0] == order.device]
+            return [place for place in self._idle if place[0] == job.device]
 
         with self._change:
             self._change.wait_for(lambda: self._stop.is_set() or free())
             if self._stop.is_set():
-                return failed(order, gpus.cancelled())
+                return failed(job, gpus.cancelled())
             place = free()[0]  # the longest idle, so that a retry tries another GPU
             self._idle.remove(place)
         try:
-            return place[1].run(order, self._stop)
+            return place[1].run(job, self._stop)
         finally:
             with self._change:
                 self._idle.append(place)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from kerneljudge.errors import UsageError
 from kerneljudge.executors.base import Executor
 from kerneljudge.executors.local import LocalExecutor
-from kerneljudge.faults import usage_fault
 
 
 def open_executor(
@@ -14,13 +14,13 @@ def open_executor(
     jobs_per_device: int = 1,
     keep_ready: bool = False,
 ) -> Executor:
-    """Orders that share a device can be checked, but not timed. `keep_ready` is local only."""
+    """Jobs that share a device can be checked, but not timed. `keep_ready` is local only."""
     if ray is None:
         return LocalExecutor(gpus, jobs_per_device, keep_ready)
     if gpus:
-        raise usage_fault("--ray uses the cluster's GPUs, so none of this machine's can be chosen")
+        raise UsageError("--ray uses the cluster's GPUs, so none of this machine's can be chosen")
     try:
         from kerneljudge.executors.cluster import RayExecutor
     except ImportError as error:
-        raise usage_fault(f"--ray needs the extra `ray`: pip install '.[ray]' ({error})") from None
+        raise UsageError(f"--ray needs the extra `ray`: pip install '.[ray]' ({error})") from None
     return RayExecutor(ray, jobs_per_device)

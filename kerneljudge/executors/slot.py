@@ -1,4 +1,4 @@
-"""One place on one device, in which orders run one after another."""
+"""One place on one device, in which jobs run one after another."""
 
 import contextlib
 import multiprocessing
@@ -13,17 +13,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kerneljudge.devices.host_memory import memory_file
+from kerneljudge.errors import Fault, MachineFault, Owner, Reason
 from kerneljudge.executors import gpus, judge_process
-from kerneljudge.executors.base import Order, Outcome, failed
-from kerneljudge.faults import Fault, MachineFault, Owner
-from kerneljudge.judge.record import Result
-from kerneljudge.judge.settings import Settings
-from kerneljudge.worker import forks
+from kerneljudge.executors.base import Outcome, failed
+from kerneljudge.job import Job
+from kerneljudge.results import Result
+from kerneljudge.sandbox import forks
+from kerneljudge.settings import Settings
+from kerneljudge.wire.host_memory import memory_file
 
 MAX_OUTPUT_BYTES = 64 << 10
 _GRACE_S = 600.0  # beyond the stages' own limits, which leave out starting workers
-_EXIT_PATIENCE_S = 15.0
+_EXIT_TIMEOUT_S = 15.0
 _POLL_S = 0.1
 
 
@@ -41,13 +42,13 @@ def _environment(gpu: str | None) -> dict[str, str]:
 
 class _Judge:
     def __init__(self, gpu: str | None, ready_for: Sequence[Path] | None) -> None:
-        self._orders, their_orders = multiprocessing.Pipe()
+        self._jobs, their_jobs = multiprocessing.Pipe()
         self._lifeline, their_lifeline = socket.socketpair()
         self._output = open(memory_file("output"), "w+b", buffering=0)  # noqa: SIM115
         # The judge makes it. Whichever of us outlives the other removes it.
         self._scratch = Path(tempfile.gettempdir(), f"kerneljudge-{secrets.token_hex(8)}")
-        theirs = (forks.server(), their_orders, their_lifeline, self._output)
-        with their_orders, their_lifeline:
+        theirs = (forks.server(), their_jobs, their_lifeline, self._output)
+        with their_jobs, their_lifeline:
             self._process = forks.fork(
                 judge_process.serve,
                 ready_for,
@@ -56,20 +57,22 @@ class _Judge:
                 environment=_environment(gpu),
             )
 
-    def judge(self, order: Order, stop: threading.Event) -> Result:
-        stages = (order.tests, order.test_timeout_s), (order.benchmarks, order.benchmark_timeout_s)
+    def judge(self, job: Job, stop: threading.Event) -> Result:
+        stages = (job.tests, job.problem.test_timeout_s), (job.benchmarks, job.benchmark_timeout_s)
         limit_s = _GRACE_S + sum(seconds or float("inf") for cases, seconds in stages if cases)
         deadline = time.monotonic() + limit_s
         try:
-            self._orders.send(order)
-            while not self._orders.poll(_POLL_S):
+            self._jobs.send(job)
+            while not self._jobs.poll(_POLL_S):
                 if stop.is_set():
                     raise gpus.cancelled()
                 if time.monotonic() > deadline:
-                    raise MachineFault("device", f"the judge gave no result in {limit_s:.0f} s")
-            result: Result = self._orders.recv()
+                    raise MachineFault(
+                        Reason.DEVICE, f"the judge gave no result in {limit_s:.0f} s"
+                    )
+            result: Result = self._jobs.recv()
         except (EOFError, OSError):
-            raise MachineFault("device", "the judge's process died") from None
+            raise MachineFault(Reason.DEVICE, "the judge's process died") from None
         return result
 
     def take_output(self) -> str:
@@ -85,11 +88,11 @@ class _Judge:
 
     def dismiss(self) -> None:
         self._lifeline.close()
-        self._orders.close()
+        self._jobs.close()
 
     def close(self) -> None:
         self.dismiss()
-        self._process.join(_EXIT_PATIENCE_S)
+        self._process.join(_EXIT_TIMEOUT_S)
         self._process.kill()
         self._output.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -98,57 +101,59 @@ class _Judge:
 class Slot:
     """A judge serves one problem, since a problem may change torch's settings for good.
 
-    With `keep_ready` it serves one order, and its successor starts at once, with a worker.
+    With `keep_ready` it serves one job, and its successor starts at once, with a worker.
     """
 
     def __init__(self, gpu: str | None, *, shared: bool, keep_ready: bool) -> None:
         self._gpu, self._shared, self._keep_ready = gpu, shared, keep_ready
         self._judge = _Judge(gpu, []) if keep_ready else None
-        self._last: Order | None = None  # that this judge has served
+        self._last: Job | None = None  # that this judge has served
         self._leaving: _Judge | None = None
 
-    def run(self, order: Order, stop: threading.Event) -> Outcome:
-        order = replace(order, private=[path.absolute() for path in order.private])
-        if self._last and self._last.problem_files != order.problem_files:
+    def run(self, job: Job, stop: threading.Event) -> Outcome:
+        job = replace(job, private=[path.absolute() for path in job.private])
+        if self._last and self._last.problem.files != job.problem.files:
             self.dismiss()
-        self._see_off()
+        self._await_exit()
         try:
             judge = self._judge = self._judge or _Judge(self._gpu, None)
         except Fault as fault:
-            return failed(order, fault)
+            return failed(job, fault)
         except OSError as error:
-            return failed(order, MachineFault("device", f"can't start a judge: {error}"))
-        self._last = order
+            return failed(job, MachineFault(Reason.DEVICE, f"can't start a judge: {error}"))
+        self._last = job
         with contextlib.ExitStack() as held:
             try:
                 held.enter_context(gpus.hold(self._gpu, shared=self._shared, stop=stop))
-                result = judge.judge(order, stop)
+                result = judge.judge(job, stop)
             except Fault as fault:
-                result = failed(order, fault).result
+                result = failed(job, fault).result
             outcome, failure = Outcome(result, judge.take_output()), result.failure
             # A bad output may have cost the judge its GPU context.
-            unfit = failure and (failure.owner == Owner.MACHINE or failure.reason == "bad-output")
+            unfit = failure and (
+                failure.owner == Owner.MACHINE or failure.reason == Reason.BAD_OUTPUT
+            )
             if unfit or self._keep_ready:
                 self.dismiss()
             if unfit:
-                self._see_off()
+                self._await_exit()
         if self._keep_ready and not stop.is_set():
-            with contextlib.suppress(Fault, OSError):  # the next order will meet it again
-                self._judge = _Judge(self._gpu, order.private)
+            with contextlib.suppress(Fault, OSError):  # the next job will meet it again
+                self._judge = _Judge(self._gpu, [job.problem.folder, *job.private])
         return outcome
 
     def dismiss(self) -> None:
         """Tells the judge to end, without waiting for it."""
         if self._judge:
-            self._see_off()
+            self._await_exit()
             self._judge.dismiss()
             self._leaving, self._judge, self._last = self._judge, None, None
 
     def close(self) -> None:
         self.dismiss()
-        self._see_off()
+        self._await_exit()
 
-    def _see_off(self) -> None:
+    def _await_exit(self) -> None:
         leaving, self._leaving = self._leaving, None
         if leaving:
             leaving.close()

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 
-from kerneljudge.faults import Fault, ProblemFault, SubmissionFault
+from kerneljudge.errors import Fault, ProblemFault, Reason, SubmissionFault
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.comparison import MISMATCH_PREFIX, compare, leaves_of
-from kerneljudge.problem.reference import Problem, ProblemRaised
-from kerneljudge.problem.seeds import Draw
+from kerneljudge.problem.checking.comparison import MISMATCH_PREFIX, compare, leaves_of
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.interface import Problem
+from kerneljudge.problem.seeds import InputSeed
 from kerneljudge.wire.inputs import pack
 
 # For describing a mismatch only: the problem's own tolerance is not known.
@@ -22,30 +23,35 @@ class JudgeDisabled(SubmissionFault):
     """The judge's GPU context is lost, so no further case can run."""
 
 
-def vouch(problem: Problem, case: Case, draw: Draw) -> Any:
+def checked_reference_output(problem: Problem, case: Case, input_seed: InputSeed) -> Any:
     """The reference's own answer, if there is one; a ProblemFault if that answer is unsound."""
-    data = problem.generate(case, draw)
-    if not problem.has_answers:
+    data = problem.generate(case, input_seed)
+    if not problem.has_reference:
         return None
-    nan_is_news = not problem.allows_nan and not _has_nan(data)
+    names = problem.names
+    nan_is_a_fault = not problem.allows_nan and not _has_nan(data)
     answer = _without_graph(problem.answer(data))
     del data
-    if nan_is_news and _has_nan(answer):
+    if nan_is_a_fault and _has_nan(answer):
         raise ProblemFault(
-            "broken-problem",
-            "ref_kernel gives NaN for an input that has none. "
-            "If that is meant, set ALLOW_NAN = True in reference.py.",
+            Reason.BROKEN_PROBLEM,
+            f"{names.reference} gives NaN for an input that has none. "
+            f"If that is meant, set ALLOW_NAN = True in {names.file}.",
         )
-    good, message = problem.check(problem.generate(case, draw), answer)
+    good, message = problem.check(problem.generate(case, input_seed), answer)
     if not good:
-        raise ProblemFault("broken-problem", f"the checker rejects ref_kernel's answer: {message}")
+        raise ProblemFault(
+            Reason.BROKEN_PROBLEM, f"the checker rejects {names.reference}'s answer: {message}"
+        )
     return answer
 
 
-def examine_mismatch(problem: Problem, case: Case, draw: Draw, output: Any, message: str) -> str:
+def examine_mismatch(
+    problem: Problem, case: Case, input_seed: InputSeed, output: Any, message: str
+) -> str:
     """Where the output differs from the reference's, unless `message` already says so."""
     try:
-        answer = vouch(problem, case, draw)
+        answer = checked_reference_output(problem, case, input_seed)
     except ProblemRaised:
         return ""  # the checker did its work without it, so its verdict stands
     if answer is None or message.startswith(MISMATCH_PREFIX):
@@ -56,35 +62,37 @@ def examine_mismatch(problem: Problem, case: Case, draw: Draw, output: Any, mess
         lines = compare(output, answer, rtol=tolerance, atol=tolerance, max_print=3).mismatches
     except (RuntimeError, TypeError):
         return ""
-    heading = f"Against ref_kernel, with rtol = atol = {tolerance:g}:"
+    heading = f"Against {problem.names.reference}, with rtol = atol = {tolerance:g}:"
     return "\n".join([heading, *lines]) if lines else ""
 
 
-def for_exception(problem: Problem, case: Case, draw: Draw, raised: ProblemRaised) -> Fault:
+def for_exception(
+    problem: Problem, case: Case, input_seed: InputSeed, raised: ProblemRaised
+) -> Fault:
     message = f"the checker raised on this output:\n{raised.text}"
     try:
-        problem.settle()
+        problem.synchronize()
     except ProblemRaised:
-        return JudgeDisabled("bad-output", message)  # indices out of range, for instance
+        return JudgeDisabled(Reason.BAD_OUTPUT, message)  # indices out of range, for instance
     try:
-        if problem.has_answers:
-            vouch(problem, case, draw)
-        elif _raises_whatever_the_output(problem, case, draw, raised):
-            return raised.as_fault("check_implementation")
+        if problem.has_reference:
+            checked_reference_output(problem, case, input_seed)
+        elif _raises_whatever_the_output(problem, case, input_seed, raised):
+            return raised.as_fault(problem.names.checker)
     except ProblemRaised as own:
         return own.as_fault("checking the reference's own answer")
-    return SubmissionFault("bad-output", message)
+    return SubmissionFault(Reason.BAD_OUTPUT, message)
 
 
 def _raises_whatever_the_output(
-    problem: Problem, case: Case, draw: Draw, raised: ProblemRaised
+    problem: Problem, case: Case, input_seed: InputSeed, raised: ProblemRaised
 ) -> bool:
     if problem.has_accepted or raised.is_assertion:
         return False
-    tensor, given = torch.zeros(1), pack(problem.generate(case, draw)).tensors
+    tensor, given = torch.zeros(1), pack(problem.generate(case, input_seed)).tensors
     for stand_in in (object(), tensor, (tensor, tensor), [tensor], *given[:_INPUTS_TRIED]):
         try:
-            problem.check(problem.generate(case, draw), stand_in)
+            problem.check(problem.generate(case, input_seed), stand_in)
         except ProblemRaised as again:
             if again.summary == raised.summary:
                 continue

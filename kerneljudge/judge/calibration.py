@@ -1,17 +1,17 @@
 """Tests the outside clock with trusted work, before the worker imports the submission."""
 
 import statistics
-from dataclasses import dataclass
 
 import torch
 
-from kerneljudge.faults import MachineFault, SubmissionFault
+from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.judge.session import Round, Session
-from kerneljudge.judge.statistics import robust_spread
+from kerneljudge.judge.timing.scoring import CALIBRATION_ROUNDS
+from kerneljudge.judge.timing.statistics import robust_spread
+from kerneljudge.results import Calibration
 from kerneljudge.wire.inputs import Packed, pack
-from kerneljudge.wire.messages import Probe, Style
+from kerneljudge.wire.messages import Probe, RoundOptions
 
-_ROUNDS = 11
 _BATCH = 8
 _ATTEMPTS = 3
 _SMALL_BYTES = 4096
@@ -23,70 +23,15 @@ _CPU_COLD_START_NS = 1e6  # a lone call also wakes threads and fills caches that
 _CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches has a half
 
 
-class ShortWindow(SubmissionFault):
-    """Less time than the hand-over allows. It proves tampering only if the calibration is sound."""
-
-    def __init__(self, message: str, missing_ns: float) -> None:
-        super().__init__("tampering", message)
-        self.missing_ns = missing_ns  # the calibration would have to be at least this much too long
-
-
-@dataclass(frozen=True)
-class HandOver:
-    """What the judge's clock reads beyond the worker's own work.
-
-    Events around a batch leave out its edges: the last launch's latency, and the writes that are
-    still in the cache. Spread over a full batch that is little. Over a short one it would be a
-    reward for forcing short batches, so there the edge is charged.
-    """
-
-    empty_ns: float  # a round with no call
-    light_ns: float  # beyond events around a call that touches little memory
-    heavy_ns: float  # beyond events around calls that churn the cache
-    heavy_bytes: int
-    spread_ns: float
-    shortest_window_ns: float
-    launch_gap_ns: float  # how much longer a tiny call takes behind another than alone
-    solo_gap_ns: float  # how much longer than that edge a trusted call takes alone
-    launch_offset_ns: float | None = None  # how much more a call costs this worker than is standard
-
-    @property
-    def uncertainty_ns(self) -> float:
-        return abs(self.heavy_ns - self.light_ns) / 4 + self.spread_ns / _ROUNDS**0.5
-
-    def for_full_batch(self, played: Round) -> float:
-        churn = min(1.0, (played.input_bytes + played.outputs.size) / self.heavy_bytes)
-        return self.light_ns + churn * (self.heavy_ns - self.light_ns)
-
-    def edge_ns(self, played: Round) -> float:
-        return max(0.0, self.for_full_batch(played) - self.empty_ns) + self.launch_gap_ns
-
-    def of(self, played: Round, full_batch: int) -> float:
-        shortfall = max(0.0, 1 - played.calls / full_batch)
-        launches = played.calls if played.queued and played.calls > 1 else 0
-        offset = launches * (self.launch_offset_ns or 0.0)
-        return self.for_full_batch(played) - shortfall * self.edge_ns(played) + offset
-
-    def sample_ns(self, played: Round, full_batch: int = 1) -> float:
-        window = played.window
-        if window.elapsed_ns < self.shortest_window_ns:
-            raise ShortWindow(
-                f"the worker signalled done after {window.elapsed_ns / 1e3:.0f} µs, and merely "
-                f"handing it the GPU takes {self.empty_ns / 1e3:.0f} µs",
-                self.shortest_window_ns - window.elapsed_ns,
-            )
-        return (window.elapsed_ns + window.stolen_ns - self.of(played, full_batch)) / played.calls
-
-
 def check_sharing(session: Session) -> None:
     _Probe(session, _SMALL_BYTES, 1).check()
 
 
-def calibrate(session: Session) -> HandOver:
+def calibrate(session: Session) -> Calibration:
     return _calibrate_gpu(session) if session.device.has_queue else _calibrate_cpu(session)
 
 
-def _calibrate_gpu(session: Session) -> HandOver:
+def _calibrate_gpu(session: Session) -> Calibration:
     offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
     light = statistics.median(_Probe(session, _SMALL_BYTES, 1).overheads())
     for _ in range(_ATTEMPTS):
@@ -100,7 +45,9 @@ def _calibrate_gpu(session: Session) -> HandOver:
     if empty > _LONGEST_HAND_OVER_NS:
         raise _shared_gpu(empty, spread)
     if statistics.median(_Probe(session, _SMALL_BYTES, 1, "linger").overheads(3)) < 0:
-        raise MachineFault("sharing", "two processes ran on the GPU at once, as they do under MPS")
+        raise MachineFault(
+            Reason.SHARING, "two processes ran on the GPU at once, as they do under MPS"
+        )
     cache = session.device.cache_bytes
     heavy = statistics.median(_Probe(session, cache // 4, _BATCH).overheads())
     alone, in_a_row = (
@@ -109,8 +56,8 @@ def _calibrate_gpu(session: Session) -> HandOver:
         for calls in (1, _LAUNCHES)
     )
     gap = max(0.0, in_a_row - alone)
-    return HandOver(
-        empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, gap, 0.0, offset
+    return Calibration(
+        "cuda", empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, gap, 0.0, offset
     )
 
 
@@ -124,20 +71,28 @@ def _launch_offset(session: Session) -> float | None:
 
 def _shared_gpu(hand_over_ns: float, spread_ns: float) -> MachineFault:
     return MachineFault(
-        "sharing",
+        Reason.SHARING,
         f"handing the GPU over takes {hand_over_ns / 1e3:.0f} ± {spread_ns / 1e3:.0f} µs, which is "
         "too long or unsteady: another program is probably using it",
     )
 
 
-def _calibrate_cpu(session: Session) -> HandOver:
+def _calibrate_cpu(session: Session) -> Calibration:
     """Waking a process has a floor and a long tail. Only the floor is safe to subtract."""
     batch, solo = _Probe(session, _SMALL_BYTES, _BATCH), _Probe(session, _SMALL_BYTES, 1)
     overheads = batch.overheads() + solo.overheads()
     floor = min(overheads)
     gap = solo.call_ns() - batch.call_ns() + statistics.median(overheads) - floor
-    return HandOver(
-        floor, floor, floor, 1, robust_spread(overheads), 0.0, 0.0, max(_CPU_COLD_START_NS, gap)
+    return Calibration(
+        "cpu",
+        floor,
+        floor,
+        floor,
+        1,
+        robust_spread(overheads),
+        0.0,
+        0.0,
+        max(_CPU_COLD_START_NS, gap),
     )
 
 
@@ -154,24 +109,28 @@ class _Probe:
 
     def check(self) -> Round:
         """One round whose answer is known."""
-        style = Style("live", not self._session.device.has_queue, self._work)
-        played = self._session.play(self._packed, style)
-        for data, output in zip(self._inputs, played.window.tensors, strict=True):
+        options = RoundOptions("live", not self._session.device.has_queue, self._work)
+        round_ = self._session.run_round(self._packed, options)
+        for data, output in zip(self._inputs, round_.tensors, strict=True):
             if not torch.equal(output, data + 1):
-                raise MachineFault("sharing", "the judge and its worker don't see the same memory")
-        return played
+                raise MachineFault(
+                    Reason.SHARING, "the judge and its worker don't see the same memory"
+                )
+        return round_
 
-    def overheads(self, rounds: int = _ROUNDS) -> list[float]:
+    def overheads(self, rounds: int = CALIBRATION_ROUNDS) -> list[float]:
         """The judge's reading less the worker's own, which can still be believed."""
         gated = self._session.device.has_queue
-        style = Style("gated" if gated else "live", self.check().outputs.copied, self._work)
-        readings = [self._reading(style) for _ in range(rounds + 1)][1:]
+        options = RoundOptions(
+            "gated" if gated else "live", self.check().outputs.copied, self._work
+        )
+        readings = [self._reading(options) for _ in range(rounds + 1)][1:]
         self._inside = [inside for _, inside in readings]
         return [outside - inside for outside, inside in readings]
 
     def call_ns(self) -> float:
         return statistics.median(self._inside) / len(self._inputs)
 
-    def _reading(self, style: Style) -> tuple[float, float]:
-        played = self._session.play(self._packed, style)
-        return played.window.elapsed_ns, played.findings.fields.get("inside_ns", 0.0)
+    def _reading(self, options: RoundOptions) -> tuple[float, float]:
+        round_ = self._session.run_round(self._packed, options)
+        return round_.window.elapsed_ns, round_.findings.fields.get("inside_ns", 0.0)

@@ -1,16 +1,14 @@
 """Watches the GPU's clocks during a benchmark, and says so if it could not."""
 
-from kerneljudge.devices.telemetry import Reading
-from kerneljudge.judge.record import Clocks, Notice
-from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.devices.telemetry import Reading, Telemetry
+from kerneljudge.results import Clocks, Notice, WarningCode
 
 _DRIFT = 0.02
 
 
 class ClockWatch:
-    def __init__(self, seat: Seat) -> None:
-        self._telemetry = seat.telemetry
-        self._at_calibration = seat.reading_at_calibration
+    def __init__(self, telemetry: Telemetry, at_calibration: Reading | None) -> None:
+        self._telemetry, self._at_calibration = telemetry, at_calibration
         self._readings: list[Reading | None] = []
 
     def read(self) -> None:
@@ -28,7 +26,7 @@ class ClockWatch:
         asked = [self._at_calibration, *self._readings]
         readings, found = [each for each in asked if each], {}
         if throttles := _throttles(readings):
-            found["throttled"] = f"the GPU was throttled: {', '.join(throttles)}"
+            found[WarningCode.THROTTLED] = f"the GPU was throttled: {', '.join(throttles)}"
         drifts = [
             f"{part} ran at {min(speeds)} to {max(speeds)} MHz"
             for part, speeds in (
@@ -38,11 +36,13 @@ class ClockWatch:
             if speeds and min(speeds) < (1 - _DRIFT) * max(speeds)
         ]
         if drifts:
-            found["clock-drift"] = f"during calibration and timing, {' and '.join(drifts)}"
+            found[WarningCode.CLOCK_DRIFT] = (
+                f"during calibration and timing, {' and '.join(drifts)}"
+            )
         unseen = ["throttling", "clock drift"] * (None in asked)
         unseen += ["other users"] * (tenants is None)
         if unseen and self._telemetry.is_of_gpu:
-            found["unwatched"] = (
+            found[WarningCode.UNWATCHED] = (
                 f"NVML is missing or withheld its answers, so these would go unnoticed on this "
                 f"GPU: {', '.join(unseen)}. Install nvidia-ml-py, and see that nvidia-smi shows "
                 "clocks and processes"

@@ -1,143 +1,149 @@
-"""Evaluates a job. This module imports no torch, so that the worker can start beside the judge."""
+"""One Job goes in and one Result comes out.
+
+This module imports no torch, so that the worker starts while the judge is still importing it.
+"""
 
 import contextlib
 import hashlib
 import platform
 import sys
-from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import kerneljudge
-from kerneljudge.devices.startup import import_torch
-from kerneljudge.faults import Fault, Owner, internal_fault
-from kerneljudge.judge.entrant import Entrant
-from kerneljudge.judge.job import SUBMISSION, TOOLS, Job
-from kerneljudge.judge.ledger import Ledger
+from kerneljudge.errors import Fault, Owner, Reason, internal_fault
+from kerneljudge.job import CHECKING_MODES, Job
 from kerneljudge.judge.progress import Listener, Progress
-from kerneljudge.judge.record import INTERRUPTED, Failure, Notice, Result
-from kerneljudge.judge.statistics import rank_score
-from kerneljudge.worker import linux
-from kerneljudge.worker.policy import describe_gaps, missing_promises
+from kerneljudge.judge.stopwatch import Stopwatch
+from kerneljudge.judge.timing.statistics import rank_score
+from kerneljudge.judge.workers import Standby, Workspace
+from kerneljudge.results import INTERRUPTED, Failure, Notice, Result, WarningCode
+from kerneljudge.sandbox import linux
+from kerneljudge.sandbox.policy import missing_promises
+from kerneljudge.settings import Settings
+from kerneljudge.startup import import_torch
 
 if TYPE_CHECKING:
-    from kerneljudge.judge.seat import Seat
-    from kerneljudge.problem.reference import Problem
+    from kerneljudge.judge.run import Run, Tool
 
-Program = Callable[[Job, "Problem", "Seat", Ledger, Progress], None]
-
-
-def evaluate(job: Job, listener: Listener | None = None) -> Result:
-    return Evaluation(job).run(listener)
+_REPLAYED = Notice(WarningCode.REPLAYED, "the seeds are recorded ones, so don't rank this run")
+_UNRANKED = Notice(
+    WarningCode.UNRANKED, "these are not the ranked cases, so this is not the real score"
+)
 
 
 class Evaluation:
-    """Making one starts its worker, which leaves the GPU alone until `run`."""
+    """Making one starts the submission's worker, which leaves the GPU alone until `run`."""
 
-    def __init__(self, job: Job, entrant: Entrant | None = None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        settings: Settings | None = None,
+        *,
+        forks: bool = False,
+        standby: Standby | None = None,
+        scratch: Path | None = None,
+    ) -> None:
         linux.set_dumpable(False)
-        self._job = job
-        self._seat: Seat | None = None
-        entrant = entrant or Entrant(job)
-        self._pool, self._policy = entrant.pool, entrant.policy
+        settings = settings or Settings.from_environment()
+        self.job = job
+        self._settings = replace(
+            settings,
+            timeout_s=job.timeout_s or settings.timeout_s,
+            budget_s=job.budget_s or settings.budget_s,
+            require_sandbox=job.require_sandbox or settings.require_sandbox,
+        )
+        self._run: Run | None = None
+        self.workspace = Workspace(job, self._settings, scratch)
+        try:
+            self._workers = job.submission and self.workspace.start_workers(
+                job.submission, instrument=job.instrument, forks=forks, standby=standby
+            )
+        except BaseException:
+            self.close()
+            raise
 
-    def run(self, listener: Listener | None = None, program: Program | None = None) -> Result:
+    def run(self, listener: Listener | None = None, tool: "Tool | None" = None) -> Result:
         """Never raises: whatever goes wrong, Ctrl-C included, ends as a result with an owner.
 
-        A `program` runs in place of the job's stages, and reports through `progress`.
+        A `tool` runs in place of the job's tests and benchmarks.
         """
-        ledger, progress = Ledger(), Progress(listener)
-        try:
-            with contextlib.ExitStack() as cleanup:
-                cleanup.callback(self._pool.close)
-                self._pool.wake_next()
-                self._judge(cleanup, ledger, progress, program)
-        except Fault as fault:
-            progress.fatal = Failure.of(fault)
-        except KeyboardInterrupt:
-            progress.fatal = INTERRUPTED
-        except Exception:
-            progress.fatal = Failure.of(internal_fault())
-        return self._result(ledger, progress)
+        stopwatch, progress = Stopwatch(), Progress(listener)
+        with contextlib.closing(self):
+            try:
+                with contextlib.ExitStack() as cleanup:
+                    cleanup.callback(self.workspace.end_workers)
+                    with stopwatch.measure("startup"):
+                        run = self._run = self._start(cleanup, stopwatch, progress)
+                        from kerneljudge.judge.stages import run_stages
+                    (tool or run_stages)(run)
+            except Fault as fault:
+                progress.fatal = Failure.of(fault)
+            except KeyboardInterrupt:
+                progress.fatal = INTERRUPTED
+            except Exception:
+                progress.fatal = Failure.of(internal_fault())
+            return self._result(stopwatch, progress)
 
-    def cancel(self) -> None:
-        """Ends the worker of an evaluation that will not be run."""
-        self._pool.close()
+    def close(self) -> None:
+        """Cleans up after an evaluation that will not be run."""
+        self.workspace.close()
 
-    def _judge(
-        self,
-        cleanup: contextlib.ExitStack,
-        ledger: Ledger,
-        progress: Progress,
-        program: Program | None,
-    ) -> None:
-        job = self._job
-        with ledger.charge("startup"):
-            import_torch(may_use_gpu=lambda: not job.under_ncu)
-            from kerneljudge.judge.seat import Seat
-            from kerneljudge.judge.stages import Stages
-            from kerneljudge.problem.reference import load_problem
+    def _start(
+        self, cleanup: contextlib.ExitStack, stopwatch: Stopwatch, progress: Progress
+    ) -> "Run":
+        job, settings, workspace = self.job, self._settings, self.workspace
+        if self._workers:
+            self._workers.pool.wake_next()
+        import_torch(may_use_gpu=lambda: job.instrument is None)
+        from kerneljudge.judge.run import Run
 
-            seat = self._seat = Seat(self._pool, self._policy, job.settings, ledger)
-            cleanup.callback(seat.vacate)
-            problem = cleanup.enter_context(
-                load_problem(job.folder, job.files, job.settings.timeout_s)
-            )
-        if program:
-            program(job, problem, seat, ledger, progress)
-        else:
-            Stages(job, problem, seat, ledger, progress).run()
+        problem = cleanup.enter_context(job.problem.load(workspace.folder, settings.timeout_s))
+        run = Run(job, settings, problem, workspace, stopwatch, progress, cleanup)
+        return run.with_workers(self._workers) if self._workers else run
 
-    def _result(self, ledger: Ledger, progress: Progress) -> Result:
-        job, seat = self._job, self._seat
-        protections = seat.protections if seat else []
+    def _result(self, stopwatch: Stopwatch, progress: Progress) -> Result:
+        job = self.job
+        manager = self._run and self._run.submission
+        protections = manager.protections if manager else []
         missing = missing_promises(protections) if protections else []
         warnings = list(progress.warnings)
-        if missing:
-            warnings.append(Notice("weak-sandbox", describe_gaps(missing, job.under_ncu)))
-        if job.replay:
-            warnings.append(
-                Notice("replayed", "the seeds are recorded ones, so don't rank this run")
-            )
-        if "files" in missing and (edited := self._edited_files()):
+        if self._workers and missing:
+            gaps = self._workers.pool.policy.describe_gaps(missing)
+            warnings.append(Notice(WarningCode.WEAK_SANDBOX, gaps))
+        warnings += [_REPLAYED] * bool(job.replay)
+        warnings += [_UNRANKED] * bool(job.ranking_by and job.custom_cases)
+        if "files" in missing and (edited := self.workspace.edited_files()):
             message = f"the problem's files changed during the run: {', '.join(edited)}"
-            progress.fatal = Failure(Owner.SUBMISSION, "tampering", message)
+            progress.fatal = Failure(Owner.SUBMISSION, Reason.TAMPERING, message)
 
-        # A tool that reports checks uses the cases as its material, and has no result for each.
         tests, benchmarks = (
-            [] if job.mode in TOOLS else progress.results(stage, cases)
+            [] if job.mode in CHECKING_MODES else progress.results(stage, cases)
             for stage, cases in (("test", job.tests), ("benchmark", job.benchmarks))
         )
         times = [case.timing.mean_ns for case in benchmarks if case.timing]
         ranked = job.ranking_by if times and not progress.failure else None
+        files = self._workers.pool.policy.files if self._workers else job.problem.worker_files()
         return Result(
             mode=job.mode,
-            problem=job.name,
+            problem=job.problem.name,
             failure=progress.failure,
             tests=tests,
             benchmarks=benchmarks,
             score_ns=rank_score(times, ranked) if ranked else None,
             ranking_by=job.ranking_by,
             secret_seed=job.secret,
-            device=seat.device_info() if seat else None,
+            device=manager.device_info() if manager else None,
             protections=protections,
-            hashes={name: hashlib.sha256(text).hexdigest() for name, text in job.files.items()},
+            hashes={name: hashlib.sha256(text).hexdigest() for name, text in files.items()},
             versions=_versions(),
-            seconds=ledger.totals(),
+            seconds=stopwatch.totals(),
             warnings=warnings,
             checks=progress.checks,
             contenders=progress.contenders,
             roofline=progress.roofline,
         )
-
-    def _edited_files(self) -> list[str]:
-        def is_intact(name: str, content: bytes) -> bool:
-            try:
-                return (self._job.folder / name).read_bytes() == content
-            except OSError:
-                return False
-
-        files = self._job.files.items()
-        return [name for name, text in files if name != SUBMISSION and not is_intact(name, text)]
 
 
 def _versions() -> dict[str, str]:

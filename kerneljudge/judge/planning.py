@@ -1,17 +1,17 @@
 """Warm-up rounds that choose how a submission is timed. Every choice only ever moves one way."""
 
-import math
 from dataclasses import dataclass, replace
 
-from kerneljudge.judge.calibration import HandOver
+from kerneljudge.judge.case_run import WrongAnswer
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.judge.session import Round
-from kerneljudge.judge.statistics import MAX_CALLS, TRUSTED_ROUNDS, calls_for
-from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.judge.timing.scoring import SHORT_WINDOW_SHARE, sample_ns
+from kerneljudge.judge.timing.statistics import calls_for
+from kerneljudge.results import Calibration
+from kerneljudge.settings import TRUSTED_ROUNDS
 from kerneljudge.wire.messages import Gate
 
 _ROUNDS_TO_AFFORD = 2 * TRUSTED_ROUNDS
-_SHORT_WINDOW_SHARE = 0.7
 _LEAST_GROWTH = 1.3
 _SHRINK = 4
 _LIVE_ATTEMPTS = 3
@@ -25,9 +25,9 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, sampler: Sampler, hand_over: HandOver, first: Round) -> None:
-        self._sampler, self._hand_over = sampler, hand_over
-        self._device = device = sampler.trial.session.device
+    def __init__(self, sampler: Sampler, calibration: Calibration, first: Round) -> None:
+        self._sampler, self._calibration = sampler, calibration
+        self._device = device = sampler.case_run.session.device
         self.plan = Plan(1, "gated" if device.has_queue else "live", first.outputs.copied)
         self._why_live = "" if device.has_queue else "a CPU runs each call as it is made"
         self._why_solo = "one call fills the window"
@@ -49,14 +49,6 @@ class Planner:
         reasons = (self._why_solo if self.plan.calls == 1 else "", self._why_live)
         return "; ".join(filter(None, reasons)) or "the calls can be queued in advance"
 
-    def full_batch(self, call_ns: float) -> int:
-        """The batch that calls of this length would get if the submission allowed any."""
-        target = _SHORT_WINDOW_SHARE * self._device.target_window_ns
-        return max(1, min(math.ceil(target / max(call_ns, 1.0)), MAX_CALLS))
-
-    def sample_ns(self, played: Round) -> float:
-        return self._hand_over.sample_ns(played, self.full_batch(self._hand_over.sample_ns(played)))
-
     def settle(self) -> None:
         """The plan is final after this, so no timed round is ever thrown away."""
         second_opinions = 1  # one slow call may still be a compilation
@@ -74,8 +66,8 @@ class Planner:
 
     def _grow(self, call_ns: float) -> bool:
         """Enlarges the batch if calls of this length leave the window short."""
-        target = self._device.target_window_ns
-        if call_ns * self.plan.calls >= _SHORT_WINDOW_SHARE * target:
+        target = self._device.traits.target_window_ns
+        if call_ns * self.plan.calls >= SHORT_WINDOW_SHARE * target:
             return False
         affordable = self._sampler.affordable_calls() // _ROUNDS_TO_AFFORD
         calls = calls_for(call_ns, target, min(self._ceiling, affordable))
@@ -87,7 +79,7 @@ class Planner:
             return False
         # The first batch grows the allocator while nothing is gated. Copying each output at once
         # lets all be checked, even if the next call overwrites it.
-        if self._sampler.play(calls, "live", copy_outputs=True).outputs.overlapping:
+        if self._sampler.run_round(calls, "live", copy_outputs=True).outputs.overlapping:
             self._ceiling = self._roomy_ceiling = calls = 1
             self.is_short_of_memory = False
             self._why_solo = "successive calls return the same memory"
@@ -95,25 +87,29 @@ class Planner:
         return True
 
     def _rehearse(self) -> float:
-        """Plays the plan until a round goes as timed rounds will, and returns its time per call."""
+        """Runs the plan until a round goes as timed rounds will, and returns its time per call."""
         while self.plan.gate == "gated":
             if queued := self._rehearse_gated():
-                return self.sample_ns(queued)
+                return sample_ns(queued.window, self._calibration)
         for attempt in range(_LIVE_ATTEMPTS + 1):
             if attempt == _LIVE_ATTEMPTS:  # the outputs keep moving, and their copies won't
                 self.plan = replace(self.plan, copy_outputs=True)
-            played = self.play()
-            if played.on_time or self.plan.copy_outputs or not self._sampler.affordable_calls():
+            round_ = self.run_round()
+            if (
+                round_.window.on_time
+                or self.plan.copy_outputs
+                or not self._sampler.affordable_calls()
+            ):
                 break
-        if not played.on_time and self._sampler.affordable_calls():
-            played = self.play()
-        return self.sample_ns(played)
+        if not round_.window.on_time and self._sampler.affordable_calls():
+            round_ = self.run_round()
+        return sample_ns(round_.window, self._calibration)
 
-    def play(
+    def run_round(
         self, calls: int | None = None, *, scored: bool = False, check_later: bool = False
     ) -> Round:
         plan = self.plan
-        return self._sampler.play(
+        return self._sampler.run_round(
             calls or plan.calls,
             plan.gate,
             copy_outputs=plan.copy_outputs,
@@ -126,14 +122,14 @@ class Planner:
         wrong: list[WrongAnswer] = []
         for _ in range(2):
             try:
-                played = self.play()
+                round_ = self.run_round()
             except WrongAnswer as error:
                 wrong.append(error)
                 continue
             if wrong:
                 raise wrong[0]  # the gate is not the cause: it is wrong now and then
-            if played.queued:
-                return played
+            if round_.window.queued:
+                return round_
         if wrong:
             self._go_live("it is wrong when queued early, as with a stream that waits for nothing")
         elif self.plan.calls > 1:

@@ -4,18 +4,21 @@ import base64
 import math
 import zlib
 
-from kerneljudge.judge.record import KernelTime, Profile
-from kerneljudge.judge.trial import Trial
-from kerneljudge.problem.seeds import Draw
+from kerneljudge.judge.case_run import CaseRun
+from kerneljudge.problem.seeds import InputSeed
+from kerneljudge.results import KernelTime, Profile
 from kerneljudge.wire.channel import Reply, malformed
+from kerneljudge.wire.messages import Profiler
 
 _MAX_TRACE_BYTES = 64 << 20
 _MAX_COUNT = 1 << 48
 
 
-def profile(trial: Trial, warm_up: Draw, draw: Draw, *, under_ncu: bool) -> Profile:
-    trial.play([warm_up], "open")
-    findings = trial.play([draw], "open", profiler="ncu" if under_ncu else "torch").findings
+def profile(
+    case_run: CaseRun, warm_up: InputSeed, input_seed: InputSeed, profiler: Profiler
+) -> Profile:
+    case_run.run_round([warm_up], "open")
+    findings = case_run.run_round([input_seed], "open", profiler=profiler).findings
     return Profile(
         findings.text("table"),
         _kernels(findings),
@@ -25,10 +28,10 @@ def profile(trial: Trial, warm_up: Draw, draw: Draw, *, under_ncu: bool) -> Prof
     )
 
 
-def compiled_graphs(trial: Trial, draw: Draw) -> int | None:
+def compiled_graphs(case_run: CaseRun, input_seed: InputSeed) -> int | None:
     """How many torch.compile has made in the worker so far."""
-    # With no ncu around it, this style attaches nothing that would slow later calls.
-    return _count(trial.play([draw], "open", profiler="ncu").findings, "graphs")
+    # No external profiler is running, so this attaches nothing that would slow later calls.
+    return _count(case_run.run_round([input_seed], "open", profiler="external").findings, "graphs")
 
 
 def _count(findings: Reply, name: str) -> int | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from kerneljudge.judge.record import CaseResult, Check, Contender, Failure, Notice, Roofline
 from kerneljudge.problem.cases import Case
+from kerneljudge.results import CaseResult, Check, Contender, Failure, Notice, Roofline
 
 Listener = Callable[[str, int, Case], None]  # stage, index and case, as each begins
 

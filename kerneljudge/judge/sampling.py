@@ -2,10 +2,10 @@
 
 import math
 
-from kerneljudge.faults import SubmissionFault
+from kerneljudge.errors import Reason, SubmissionFault
+from kerneljudge.judge.case_run import CaseRun
 from kerneljudge.judge.session import Round
-from kerneljudge.judge.trial import Trial
-from kerneljudge.problem.seeds import FreshSeeds, fresh_draw
+from kerneljudge.problem.seeds import FreshSeeds, fresh_seed
 from kerneljudge.wire.messages import Gate
 
 _FREE_WAIT_S = 0.5
@@ -20,14 +20,16 @@ class Sampler:
     is paid for as the fastest call seen, and time outside the windows has a limit of its own.
     """
 
-    def __init__(self, trial: Trial, seeds: FreshSeeds, budget_s: float, stall_s: float) -> None:
-        self.trial, self.seeds = trial, seeds
+    def __init__(
+        self, case_run: CaseRun, seeds: FreshSeeds, budget_s: float, stall_s: float
+    ) -> None:
+        self.case_run, self.seeds = case_run, seeds
         self._budget_s = budget_s
         self._stall_limit_s = stall_s
         self._scored_s = self._stalled_s = 0.0
         self._unscored_calls = 0
         self._fastest_call_s = self._cheapest_input_s = math.inf
-        self._problem_at_start_s = trial.ledger.problem_s
+        self._problem_at_start_s = case_run.stopwatch.problem_s
 
     @property
     def call_cost_s(self) -> float:
@@ -37,7 +39,12 @@ class Sampler:
     @property
     def spent_s(self) -> float:
         unscored_s = self._unscored_calls and self._unscored_calls * self._fastest_call_s
-        return self.trial.ledger.problem_s - self._problem_at_start_s + self._scored_s + unscored_s
+        return (
+            self.case_run.stopwatch.problem_s
+            - self._problem_at_start_s
+            + self._scored_s
+            + unscored_s
+        )
 
     def affordable_calls(self) -> int:
         in_time = (self._budget_s - self.spent_s) / self.call_cost_s
@@ -45,12 +52,12 @@ class Sampler:
 
     def can_afford_probes(self) -> bool:
         """They make no call, so a slow submission can't talk the judge out of them."""
-        if self.trial.seat.memory_is_tight:
+        if self.case_run.memory.is_tight:
             return False
-        left_s = self._budget_s - (self.trial.ledger.problem_s - self._problem_at_start_s)
+        left_s = self._budget_s - (self.case_run.stopwatch.problem_s - self._problem_at_start_s)
         return self._cheapest_input_s < max(_CHEAP_INPUT_S, left_s / _INPUTS_TO_AFFORD_PROBES)
 
-    def play(
+    def run_round(
         self,
         calls: int,
         gate: Gate,
@@ -60,29 +67,29 @@ class Sampler:
         check_later: bool = False,
     ) -> Round:
         """Only the first round keeps its outputs, for the probes."""
-        before = self.trial.ledger.problem_s
-        draws = [fresh_draw(self.seeds.take()) for _ in range(calls)]
-        played = self.trial.play(
-            draws,
+        before = self.case_run.stopwatch.problem_s
+        input_seeds = [fresh_seed(self.seeds.take()) for _ in range(calls)]
+        round_ = self.case_run.run_round(
+            input_seeds,
             gate,
             copy_outputs=copy_outputs,
             keep_outputs=len(self.seeds.used) == 1,
             check_later=check_later,
         )
-        window_s = played.window.elapsed_ns / 1e9
+        window_s = round_.window.elapsed_ns / 1e9
         if scored:
             self._scored_s += window_s
         else:
             self._unscored_calls += calls
         self._fastest_call_s = min(self._fastest_call_s, window_s / calls)
         if not check_later:
-            own_s = (self.trial.ledger.problem_s - before) / calls
+            own_s = (self.case_run.stopwatch.problem_s - before) / calls
             self._cheapest_input_s = min(self._cheapest_input_s, own_s)
-        self._stalled_s += max(0.0, played.waited_s - window_s - _FREE_WAIT_S)
+        self._stalled_s += max(0.0, round_.waited_s - window_s - _FREE_WAIT_S)
         if self._stalled_s > self._stall_limit_s:
             raise SubmissionFault(
-                "timeout",
+                Reason.TIMEOUT,
                 f"the worker stalled between calls for over {self._stall_limit_s:g} s in all "
                 "(KERNELJUDGE_TIMEOUT)",
             )
-        return played
+        return round_

@@ -1,5 +1,6 @@
 """One worker on one device, and the order of events in a round."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -8,33 +9,33 @@ from typing import Any
 
 import torch
 
-from kerneljudge.devices import host_memory
-from kerneljudge.devices.base import Device, Placement, Window
-from kerneljudge.devices.selection import open_device
+from kerneljudge.errors import Fault
+from kerneljudge.judge.devices.base import Device, Placement
+from kerneljudge.judge.devices.selection import open_device
+from kerneljudge.results import Window
+from kerneljudge.sandbox.handle import Worker
+from kerneljudge.wire import host_memory
 from kerneljudge.wire.channel import Reply
 from kerneljudge.wire.inputs import Packed
-from kerneljudge.wire.messages import Attach, Gauge, Play, Style, Trim
+from kerneljudge.wire.messages import Attach, MeasureLaunch, RoundOptions, RunRound, Trim
 from kerneljudge.wire.outputs import Outputs, parse_outputs
-from kerneljudge.worker.pool import Worker
 
 _PROMPT_ATTACH_S = 0.05
-_QUEUE_PATIENCE_S = 0.05
-_QUEUE_PATIENCE_PER_CALL_S = 0.0005
+_QUEUE_TIMEOUT_S = 0.05
+_QUEUE_TIMEOUT_PER_CALL_S = 0.0005
 
 
 @dataclass(frozen=True)
 class Round:
-    calls: int
     input_bytes: int
     outputs: Outputs
     window: Window
-    queued: bool  # all the calls were behind the gate before it opened
-    on_time: bool  # the clock stopped at `done`, not at the reply after it
+    tensors: list[torch.Tensor]  # the judge's own copy of the outputs
     waited_s: float  # for the worker, inside the window and out
     findings: Reply
 
     def values(self, classes: Mapping[str, type]) -> list[Any]:
-        return self.outputs.build(self.window.tensors, classes)
+        return self.outputs.build(self.tensors, classes)
 
 
 class Session:
@@ -56,8 +57,8 @@ class Session:
         self.trim()
 
     def launch_ns(self) -> float:
-        self.worker.send(Gauge())
-        return float(self.worker.expect("gauged", self.worker.deadline()).fields["launch_ns"])
+        self.worker.send(MeasureLaunch())
+        return float(self.worker.expect("launch-cost", self.worker.deadline()).fields["launch_ns"])
 
     def trim(self) -> None:
         self._previous = None
@@ -66,19 +67,19 @@ class Session:
         self.worker.expect("trimmed", self.worker.deadline())
         self._output_limit = self.device.free_bytes() // 3
 
-    def play(self, packed: list[Packed], style: Style) -> Round:
-        return self.complete(self.announce(packed, style), style)
+    def run_round(self, packed: list[Packed], options: RoundOptions) -> Round:
+        return self.complete(self.announce(packed, options), options)
 
-    def announce(self, packed: list[Packed], style: Style) -> Placement:
+    def announce(self, packed: list[Packed], options: RoundOptions) -> Placement:
         """The worker can then prepare its calls, while the judge does other work."""
         device = self.device
         self._tick += 1
         self._waited = 0.0
-        if style.frugal:
+        if options.free_cache:
             device.trim()  # the generator's temporaries
         placement = device.place(packed)
-        request = Play(
-            self._tick, style, placement.layouts, placement.host_end, placement.arena_growth
+        request = RunRound(
+            self._tick, options, placement.layouts, placement.host_end, placement.arena_growth
         )
         try:
             self.worker.send(request, placement.descriptors)
@@ -87,24 +88,24 @@ class Session:
                 os.close(descriptor)
         return placement
 
-    def complete(self, placement: Placement, style: Style) -> Round:
-        """After a fault the worker's state is unknown, and the session must be closed."""
+    def complete(self, placement: Placement, options: RoundOptions) -> Round:
+        """After a fault the session must be closed, unless it `recovers`."""
         device, packed, calls = self.device, placement.packed, len(placement.packed)
         deadline = self.worker.deadline()
         self._expect("ready", deadline)
 
-        patience = time.monotonic() + _QUEUE_PATIENCE_S + calls * _QUEUE_PATIENCE_PER_CALL_S
-        queued = style.gate == "gated" and bool(self.worker.poll("returned", patience))
-        kind = calls, style.copy_outputs
+        queue_deadline = time.monotonic() + _QUEUE_TIMEOUT_S + calls * _QUEUE_TIMEOUT_PER_CALL_S
+        queued = options.gate == "gated" and bool(self.worker.poll("returned", queue_deadline))
+        kind = calls, options.copy_outputs
         last = self._previous[1] if self._previous and self._previous[0] == kind else None
         outputs = self._read_outputs(calls, last, deadline) if queued else None
         # The description is fixed before the clock starts, or paid for. One that came after `done`
         # could itself carry the answer, in a scalar or in the choice of an offset.
         expected = outputs or last
-        if expected and not self._can_expect(expected, style):
+        if expected and not self._can_expect(expected, options):
             expected = None
 
-        device.start(placement, self._tick, style.gate, expected, queued)
+        device.start(placement, self._tick, options.gate, expected, queued)
         if outputs is None:
             if expected:
                 device.watch()
@@ -112,20 +113,34 @@ class Session:
             device.calls_returned()
             outputs = self._read_outputs(calls, last, deadline)
         findings = self._expect("finished", deadline)
-        window = device.finish(outputs)
+        captured = device.finish(outputs)
         self._previous = kind, outputs
         size = sum(item.size for item in packed)
-        return Round(
-            calls, size, outputs, window, queued, outputs is expected, self._waited, findings
+        window = Window(
+            captured.elapsed_ns,
+            captured.stolen_ns,
+            calls,
+            moved_bytes=size + outputs.size,
+            queued=queued,
+            on_time=outputs is expected,
+            copied=outputs.copied,
         )
+        return Round(size, outputs, window, captured.tensors, self._waited, findings)
+
+    def recovers(self) -> bool:
+        """After an exception in a call: whether the worker and its GPU context still work."""
+        with contextlib.suppress(Fault):
+            self.trim()
+            return True
+        return False
 
     def close(self) -> None:
         self.worker.close()
         self.device.close()
 
-    def _can_expect(self, outputs: Outputs, style: Style) -> bool:
-        copied_after_done = outputs.copied and not style.copy_outputs
-        if style.gate == "open" or style.frugal or copied_after_done:
+    def _can_expect(self, outputs: Outputs, options: RoundOptions) -> bool:
+        copied_after_done = outputs.copied and not options.copy_outputs
+        if options.gate == "open" or options.free_cache or copied_after_done:
             return False
         return self.device.can_expect(outputs)
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 
-from kerneljudge.judge.record import Notice
+from kerneljudge.judge.case_run import CaseRun
 from kerneljudge.judge.session import Round
-from kerneljudge.judge.trial import Trial
-from kerneljudge.problem.reference import ProblemRaised
-from kerneljudge.problem.seeds import Draw
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.seeds import InputSeed
+from kerneljudge.results import Notice, WarningCode
 from kerneljudge.wire.inputs import Packed, as_bytes
 
 _SEED_ADVICE = "See that the tolerance is tight, and that large seeds don't flatten the input."
@@ -20,17 +20,22 @@ def seed_notices(bits: int) -> list[Notice]:
         f"with SEED_BITS = {bits} there are only {1 << bits} inputs, so a submission could work "
         "out every answer in advance; make the generator sound for large seeds instead"
     )
-    return [Notice("few-seeds", message)] if bits < _SAFE_SEED_BITS else []
+    return [Notice(WarningCode.FEW_SEEDS, message)] if bits < _SAFE_SEED_BITS else []
 
 
-def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) -> list[Notice]:
-    """`passed` is a solo round on `its_draw`, whose output the checker accepted."""
-    classes = trial.problem.record_classes
-    with trial.ledger.charge("generate"):
-        (data, packed), (other, other_packed) = trial.generate(its_draw), trial.generate(other_draw)
+def probe_case(
+    case_run: CaseRun, passed: Round, its_seed: InputSeed, other_seed: InputSeed
+) -> list[Notice]:
+    """`passed` is a solo round on `its_seed`, whose output the checker accepted."""
+    classes = case_run.problem.record_classes
+    with case_run.stopwatch.measure("generate"):
+        (data, packed), (other, other_packed) = (
+            case_run.generate(its_seed),
+            case_run.generate(other_seed),
+        )
     notices = []
-    with trial.ledger.charge("check"):
-        on_gpu = trial.session.device.has_queue
+    with case_run.stopwatch.measure("check"):
+        on_gpu = case_run.session.device.has_queue
         same_scalars = packed.skeleton == other_packed.skeleton
         same_on_host = same_values(packed, other_packed, "cpu")
         if not same_scalars or (on_gpu and not same_on_host):
@@ -38,22 +43,22 @@ def probe_case(trial: Trial, passed: Round, its_draw: Draw, other_draw: Draw) ->
                 "the input's Python values or CPU tensors change with the seed, and the "
                 "submission sees them before the clock starts"
             )
-            notices.append(Notice("early-values", message))
+            notices.append(Notice(WarningCode.EARLY_VALUES, message))
 
         if same_scalars and same_on_host and same_values(packed, other_packed, "cuda"):
             message = "the input does not change with the seed, so a stored answer would pass"
-            notices.append(Notice("constant-input", message))
-        elif _accepts(trial, other, passed.values(classes)[0]):
+            notices.append(Notice(WarningCode.CONSTANT_INPUT, message))
+        elif _accepts(case_run, other, passed.values(classes)[0]):
             message = f"the checker accepts another input's answer. {_SEED_ADVICE}"
-            notices.append(Notice("loose-checker", message))
+            notices.append(Notice(WarningCode.LOOSE_CHECKER, message))
 
-        copies = [_lookalike(output, packed) for output in passed.window.tensors]
+        copies = [_lookalike(output, packed) for output in passed.tensors]
         complete = [copy for copy in copies if copy is not None]
         if 0 < len(complete) == len(copies) and _accepts(
-            trial, data, passed.outputs.build(complete, classes)[0]
+            case_run, data, passed.outputs.build(complete, classes)[0]
         ):
             message = f"the checker accepts a copy of the input. {_SEED_ADVICE}"
-            notices.append(Notice("loose-checker", message))
+            notices.append(Notice(WarningCode.LOOSE_CHECKER, message))
     return notices
 
 
@@ -71,8 +76,8 @@ def _lookalike(output: torch.Tensor, packed: Packed) -> torch.Tensor | None:
     return next((given.detach().clone() for given in alike), None)
 
 
-def _accepts(trial: Trial, data: Any, output: Any) -> bool:
+def _accepts(case_run: CaseRun, data: Any, output: Any) -> bool:
     try:
-        return trial.problem.check(data, output, briefly=True)[0]
+        return case_run.problem.check(data, output, briefly=True)[0]
     except ProblemRaised:
         return False

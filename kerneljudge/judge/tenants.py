@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from kerneljudge.faults import Fault, MachineFault
-from kerneljudge.judge.calibration import ShortWindow
-from kerneljudge.judge.record import Notice
-from kerneljudge.judge.seat import Seat
+from kerneljudge.errors import Fault, MachineFault, Reason
+from kerneljudge.judge.manager import WorkerManager
+from kerneljudge.judge.timing.scoring import ShortWindow
+from kerneljudge.results import Notice, WarningCode
 
 _HINT = (
     "Another process had a context on this GPU. Unless the submission started it, "
@@ -15,12 +15,14 @@ _HINT = (
 
 
 class SpoiledCalibration(MachineFault):
-    """Unlike a worker that could not start, it puts earlier times in doubt."""
+    """A calibration that was used has proved wrong, so earlier times are in doubt too."""
 
 
-def census(seat: Seat) -> tuple[int | None, list[Notice]]:
-    """The most that were counted, at the calibration or now, and the warning for them."""
-    now, earlier = seat.count_tenants(), seat.tenants_at_calibration
+def count(manager: WorkerManager) -> tuple[int | None, list[Notice]]:
+    """The most tenants that were counted, at the calibration or now, and the warning for them."""
+    if not (calibrated := manager.calibrated):
+        return None, []
+    now, earlier = manager.monitor.count_tenants(calibrated.device), calibrated.tenants
     if earlier:
         who = "another process" if earlier == 1 else f"{earlier} other processes"
         message = (
@@ -31,29 +33,28 @@ def census(seat: Seat) -> tuple[int | None, list[Notice]]:
         message = f"other processes with a context on this GPU: {now}"
     else:
         return now, []
-    return max(earlier, now or 0), [Notice("shared-gpu", message)]
+    return max(earlier, now or 0), [Notice(WarningCode.SHARED_GPU, message)]
 
 
-def hint(reason: str, seat: Seat) -> str:
-    is_doubtful = reason == "tampering" and census(seat)[0]
-    return _HINT if is_doubtful else ""
+def hint(reason: Reason, manager: WorkerManager) -> str:
+    return _HINT if reason == Reason.TAMPERING and count(manager)[0] else ""
 
 
 @contextlib.contextmanager
-def doubting_calibration(seat: Seat) -> Iterator[None]:
+def doubting_calibration(manager: WorkerManager) -> Iterator[None]:
     """A short window is the submission's fault only once the calibration has been repeated."""
     try:
         yield
     except ShortWindow as fault:
-        raise _blame(fault, seat) from None
+        raise _blame(fault, manager) from None
 
 
-def _blame(fault: ShortWindow, seat: Seat) -> Fault:
-    """A tenant that is merely there excuses nothing: a second calibration must explain the time."""
-    used = seat.hand_over
-    assert used
+def _blame(fault: ShortWindow, manager: WorkerManager) -> Fault:
+    """The submission is excused only if a second calibration explains the missing time."""
+    assert manager.calibrated
+    used = manager.calibrated.calibration
     try:
-        repeated = seat.recalibrate()
+        repeated = manager.recalibrate()
     except MachineFault as refusal:
         return SpoiledCalibration(refusal.reason, refusal.message, fault.message)
     excess_ns = max(
@@ -64,7 +65,7 @@ def _blame(fault: ShortWindow, seat: Seat) -> Fault:
     if excess_ns < fault.missing_ns:
         return fault
     return SpoiledCalibration(
-        "sharing",
+        Reason.SHARING,
         f"handing the GPU over took {excess_ns / 1e3:.0f} µs longer when the clock was calibrated "
         "than it does now, so the resulting times are too low. Another program was probably "
         "using the GPU; judge this again on an idle one.",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from kerneljudge.faults import ProblemFault
+from kerneljudge.errors import ProblemFault, Reason
 from kerneljudge.problem.text import UnreadableText, read_text
 
 MAX_FILE_BYTES = 1 << 20
@@ -49,7 +49,7 @@ def read_cases(path: Path) -> list[Case]:
     try:
         text = read_text(path, MAX_FILE_BYTES)
     except UnreadableText as error:
-        raise ProblemFault("bad-cases", str(error)) from None
+        raise ProblemFault(Reason.BAD_CASES, str(error)) from None
     name = str(path) if path.name.isdigit() else path.name  # /dev/fd/63 is not "63"
     lines = [
         (line, f"{name}:{number}")
@@ -98,7 +98,7 @@ def _pair(key: str, text: str, origin: str) -> str:
 
 
 def _refuse(origin: str, cause: str) -> NoReturn:
-    raise ProblemFault("bad-cases", f"{origin}: {cause}")
+    raise ProblemFault(Reason.BAD_CASES, f"{origin}: {cause}")
 
 
 def _shorten(text: str) -> str:

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kerneljudge.faults import ProblemFault
+from kerneljudge.errors import ProblemFault, Reason
 from kerneljudge.problem.cases import Case
 
 DEFAULT_GLOBAL_SEED = 42
@@ -15,7 +15,7 @@ _SHORTEST_SECRET = 1000  # below this a seed is no secret, and hiding it would g
 
 
 @dataclass(frozen=True)
-class Draw:
+class InputSeed:
     """The seeds of one input: the generator's `seed` argument, and the global generators'."""
 
     argument: int | None
@@ -27,16 +27,18 @@ def combine(seed: int, secret: int) -> int:
     return seed + (seed + secret) * (seed + secret + 1) // 2
 
 
-def public_draw(case: Case, secret: int | None) -> Draw:
+def public_seed(case: Case, secret: int | None) -> InputSeed:
     seed = case.args.get("seed")
     if not isinstance(seed, int):
-        return Draw(None, secret or DEFAULT_GLOBAL_SEED)
-    return Draw(seed if secret is None else combine(seed, secret), secret or DEFAULT_GLOBAL_SEED)
+        return InputSeed(None, secret or DEFAULT_GLOBAL_SEED)
+    return InputSeed(
+        seed if secret is None else combine(seed, secret), secret or DEFAULT_GLOBAL_SEED
+    )
 
 
-def fresh_draw(seed: int) -> Draw:
+def fresh_seed(seed: int) -> InputSeed:
     # Hashed, or the global generators would repeat the values of the problem's own.
-    return Draw(seed, int.from_bytes(hashlib.sha256(b"%d" % seed).digest()[:4]))
+    return InputSeed(seed, int.from_bytes(hashlib.sha256(b"%d" % seed).digest()[:4]))
 
 
 class FreshSeeds:
@@ -60,7 +62,7 @@ class FreshSeeds:
     def take(self) -> int:
         if self.remaining <= 0:
             raise ProblemFault(
-                "broken-problem", "the seeds ran out; raise SEED_BITS in reference.py"
+                Reason.BROKEN_PROBLEM, "the seeds ran out; raise SEED_BITS in reference.py"
             )
         seed = next(self._replayed, None)
         while seed is None or seed in self._seen:

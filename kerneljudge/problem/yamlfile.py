@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from kerneljudge.faults import ProblemFault
+from kerneljudge.errors import ProblemFault, Reason
 from kerneljudge.problem.cases import MAX_DIGITS
 from kerneljudge.problem.text import UnreadableText, read_text
 
@@ -100,7 +100,7 @@ def place_of(at: Node | yaml.Event) -> str:
 
 
 def refuse(at: Node | yaml.Event, cause: str) -> NoReturn:
-    raise ProblemFault("bad-task", f"{place_of(at)}: {cause}")
+    raise ProblemFault(Reason.BAD_TASK, f"{place_of(at)}: {cause}")
 
 
 def read_yaml(path: Path, needs: str) -> Node:
@@ -108,7 +108,7 @@ def read_yaml(path: Path, needs: str) -> Node:
     try:
         text = read_text(path, MAX_YAML_BYTES).translate(_SPACES)
     except UnreadableText as error:
-        raise ProblemFault("bad-task", str(error)) from None
+        raise ProblemFault(Reason.BAD_TASK, str(error)) from None
     # YAML forbids tabs outside text, so try the usual tab stops when it objects.
     for tab_stop in (0, 2, 4, 8) if "\t" in text else (0,):
         try:
@@ -123,7 +123,7 @@ def read_yaml(path: Path, needs: str) -> Node:
             if root is not None:
                 return root
             line, cause = 1, f"the file is empty; it needs {needs}"
-    raise ProblemFault("bad-task", f"{path}:{line}: {cause}")
+    raise ProblemFault(Reason.BAD_TASK, f"{path}:{line}: {cause}")
 
 
 def _explain_syntax(error: yaml.MarkedYAMLError) -> tuple[int, str]:

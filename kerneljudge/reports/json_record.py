@@ -4,7 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
-from kerneljudge.judge.record import RECORD_VERSION, Result
+from kerneljudge.results import RECORD_VERSION, Result
 
 FORMAT = "kerneljudge-result"
 

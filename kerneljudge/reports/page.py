@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kerneljudge.judge.record import Peak, Result, Roofline, RooflineCase, Timing
 from kerneljudge.reports import html, plots, roofline, summary
 from kerneljudge.reports.plots import Point, Roof
 from kerneljudge.reports.roofline import Sheet, figure, rate
 from kerneljudge.reports.text import duration, printable
+from kerneljudge.results import Peak, Result, Roofline, RooflineCase, Timing
 
 _WIDE, _NARROW = (860, 420), (350, 330)
 _Timings = Mapping[int, tuple[str, Timing]]  # of one benchmark, by series

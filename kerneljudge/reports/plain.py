@@ -1,7 +1,7 @@
 """A workbench result as `key: value` lines, for grep."""
 
-from kerneljudge.judge.record import CaseResult, Ratio, Result, Roofline, RooflineCase
 from kerneljudge.reports.text import printable
+from kerneljudge.results import CaseResult, Ratio, Result, Roofline, RooflineCase
 
 
 def render(result: Result) -> str:

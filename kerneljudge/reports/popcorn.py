@@ -8,8 +8,8 @@ import base64
 from dataclasses import dataclass
 from enum import IntEnum
 
-from kerneljudge.judge.record import CaseResult, Failure, Notice, Result, Timing
 from kerneljudge.reports.text import printable, shorten
+from kerneljudge.results import CaseResult, Failure, Notice, Result, Timing
 
 MAX_BYTES = 65000
 _MAX_TEXT_BYTES = 16000

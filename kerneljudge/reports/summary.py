@@ -1,8 +1,9 @@
 """A result's verdict, failures and warnings in words, for the terminal and for pages."""
 
-from kerneljudge.judge.record import CaseResult, Contender, Failure, Ratio, Result
+from kerneljudge.errors import Reason
 from kerneljudge.reports.roofline import share_range
 from kerneljudge.reports.text import duration
+from kerneljudge.results import CaseResult, Contender, Failure, Ratio, Result
 
 _RANKINGS = {"last": "the last benchmark", "mean": "mean", "geom": "geometric mean"}
 
@@ -12,7 +13,7 @@ def headline(result: Result) -> str:
     passed = sum(case.status == "pass" for case in cases)
     if failure := result.failure:
         summary = f"{failure.reason}, the {failure.owner}'s fault"
-        summary = "interrupted" if failure.reason == "interrupted" else summary
+        summary = "interrupted" if failure.reason == Reason.INTERRUPTED else summary
         summary += f"; {passed} of {len(cases)} cases passed" if passed else ""
     elif result.contenders:
         summary = comparison(result.contenders[0])

@@ -5,18 +5,18 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
-from kerneljudge.faults import Owner
-from kerneljudge.judge.record import CaseResult, Result
+from kerneljudge.errors import Owner, Reason
 from kerneljudge.reports import summary
 from kerneljudge.reports.console import MESSAGE_BYTES, STYLES, prepare, print_table, say
 from kerneljudge.reports.terminal_profile import show_profile
 from kerneljudge.reports.terminal_workbench import show_checks, show_contender, show_roofline
 from kerneljudge.reports.text import duration, printable, shorten
+from kerneljudge.results import CaseResult, Result
 
 
 def show(console: Console, result: Result, replay: str = "") -> None:
     prepare(console)
-    if result.failure and result.failure.reason == "usage":
+    if result.failure and result.failure.reason == Reason.USAGE:
         say(console, f"Error: {result.failure.message}")
         return
     line = Text.assemble((result.verdict.upper(), f"bold {STYLES[result.verdict]}"), "  ")

@@ -2,9 +2,9 @@
 
 from rich.console import Console
 
-from kerneljudge.judge.record import CaseResult, Profile
 from kerneljudge.reports.console import print_table, say
 from kerneljudge.reports.text import duration
+from kerneljudge.results import CaseResult, Profile
 
 _SHOWN_KERNELS = 15
 _NAME_CHARACTERS = 70

@@ -5,11 +5,11 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
-from kerneljudge.judge.record import CaseResult, Check, Contender, Result
 from kerneljudge.reports import roofline
 from kerneljudge.reports.console import MESSAGE_BYTES, STYLES, print_table, say
 from kerneljudge.reports.summary import interval
 from kerneljudge.reports.text import duration, printable, shorten
+from kerneljudge.results import CaseResult, Check, Contender, Result
 
 _SHOWN_DETAILS = 5
 _COLUMN_GAP = 2

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import delete, false, insert, select, update
 
-from kerneljudge.judge.job import MODES
-from kerneljudge.problem.competition import parse_deadline
+from kerneljudge.job import MODES
+from kerneljudge.problem.formats.popcorn.competition import parse_deadline
 from kerneljudge.service import accounts, datadir, exports, leaderboards, rescoring, times
 from kerneljudge.service.database import Database, open_database
 from kerneljudge.service.queue import amend, enqueue

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from kerneljudge.executors.base import Executor, Order
-from kerneljudge.judge.job import MODES
+from kerneljudge.executors.base import Executor
+from kerneljudge.job import MODES, Job
 from kerneljudge.service import accounts, datadir, history, intake, leaderboards, times
 from kerneljudge.service.accounts import User, fold
 from kerneljudge.service.changes import Changes
@@ -40,9 +40,9 @@ class Contest:
         problems = catalogue.problems.values()
         self.queue = Queue(database, [self._register(problem) for problem in problems])
         self.dispatcher = Dispatcher(
-            self.queue, executor, lease, self.metrics, self._order_for, self._announce
+            self.queue, executor, lease, self.metrics, self._job_for, self._announce
         )
-        self._private = [folder.resolve(), *(problem.task.folder for problem in problems)]
+        self._private = [folder.resolve(), *(problem.definition.folder for problem in problems)]
         if database.file:
             self._private += [Path(f"{database.file}{end}") for end in ("", "-wal", "-shm")]
         self._allowed_gpus = {problem.name: self._allowed(problem) for problem in problems}
@@ -119,8 +119,8 @@ class Contest:
         _log.warning("%s: there is no %s here, so it runs on %s", problem.name, *names)
         return set()
 
-    def _order_for(self, claim: Claim) -> Order:
-        return self.catalogue.problems[claim.board].order(
+    def _job_for(self, claim: Claim) -> Job:
+        return self.catalogue.problems[claim.board].job(
             claim.mode, claim.gpu, claim.code, claim.user_id, claim.secret, self._private
         )
 

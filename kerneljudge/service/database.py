@@ -14,7 +14,7 @@ from kerneljudge.service.refusal import Refusal
 
 SCHEMA_VERSION = 1
 _WRITE_LOCK = 0x6B6A_0001  # among PostgreSQL's advisory locks
-_PATIENCE_S = 30
+_TIMEOUT_S = 30
 _SQLITE_SETTINGS = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON")
 # At the default, which is for spinning disks, it reads every submission to rank a thousand.
 _POSTGRES_SETTINGS = ("SET random_page_cost = 1.1",)
@@ -35,7 +35,7 @@ class Database:
                 pool_size=16,
                 max_overflow=16,
                 pool_pre_ping=not self.file,
-                connect_args={"timeout": _PATIENCE_S} if self.file else _POSTGRES_OPTIONS,
+                connect_args={"timeout": _TIMEOUT_S} if self.file else _POSTGRES_OPTIONS,
             )
         except ImportError:
             raise Refusal("PostgreSQL needs: pip install 'kerneljudge[postgres]'") from None

@@ -8,7 +8,9 @@ from pathlib import Path
 import kerneljudge
 
 PACKAGE = Path(kerneljudge.__file__).parent
-_EVALUATOR = ("judge", "worker", "devices", "wire", "problem")
+# What can't move a score or a verdict. Anything else counts, so a new module can't be forgotten.
+_OUTSIDE_JUDGE = ("cli", "reports", "service", "workbench")
+_OUTSIDE_EVALUATOR = (*_OUTSIDE_JUDGE, "executors", "__init__.py", "__main__.py")
 
 
 def digest_of(files: Iterable[tuple[str, bytes]]) -> str:
@@ -18,18 +20,19 @@ def digest_of(files: Iterable[tuple[str, bytes]]) -> str:
 
 def evaluator_digest() -> str:
     """Of the code on disk that can move a score or a verdict."""
-    return _code_digest(f"{part}/**/*" for part in _EVALUATOR)
+    return _code_digest(_OUTSIDE_EVALUATOR)
 
 
 def judging_digest() -> str:
     """Of all the code on disk that a judge's process loads."""
-    return _code_digest(["*", *(f"{part}/**/*" for part in (*_EVALUATOR, "executors"))])
+    return _code_digest(_OUTSIDE_JUDGE)
 
 
-def _code_digest(patterns: Iterable[str]) -> str:
+def _code_digest(left_out: tuple[str, ...]) -> str:
     files = []
     with contextlib.suppress(OSError):  # an installer is at work, and so the digest differs
-        for path in sorted(path for pattern in patterns for path in PACKAGE.glob(pattern)):
-            if path.suffix in (".py", ".ptx") and path.is_file():
-                files.append((str(path.relative_to(PACKAGE)), path.read_bytes()))
+        for path in sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.ptx")]):
+            name = path.relative_to(PACKAGE)
+            if name.parts[0] not in left_out:
+                files.append((str(name), path.read_bytes()))
     return digest_of(files)

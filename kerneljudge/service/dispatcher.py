@@ -8,10 +8,11 @@ from functools import partial
 
 from sqlalchemy.exc import OperationalError
 
-from kerneljudge.executors.base import Executor, Order, Outcome
-from kerneljudge.faults import Owner
-from kerneljudge.judge.record import Failure, Result
+from kerneljudge.errors import Owner, Reason
+from kerneljudge.executors.base import Executor, Outcome
+from kerneljudge.job import Job
 from kerneljudge.reports.text import printable, shorten
+from kerneljudge.results import Failure, Result, WarningCode
 from kerneljudge.service.digests import judging_digest
 from kerneljudge.service.lease import Lease
 from kerneljudge.service.metrics import Metrics
@@ -23,7 +24,13 @@ BACK_OFF_S = (5.0, 30.0, 180.0)
 MAX_CRASHES = 5  # a job that takes the service down must not do so for ever
 TICK_S = 1.0  # an upload wakes a thread at once; this finds retries, and the jobs of `admin`
 STUCK_S = 10.0  # Ray's calls have no timeout, and wait for a head that is gone
-_DISTURBANCES = frozenset({"shared-gpu", "throttled", "clock-drift", "unwatched", "low-memory"})
+_DISTURBANCES = {
+    WarningCode.SHARED_GPU,
+    WarningCode.THROTTLED,
+    WarningCode.CLOCK_DRIFT,
+    WarningCode.UNWATCHED,
+    WarningCode.LOW_MEMORY,
+}
 _REPLACED = "kerneljudge has changed on disk, so jobs wait; restart `kerneljudge serve`"
 
 _log = logging.getLogger(__name__)
@@ -36,11 +43,11 @@ class Dispatcher:
         executor: Executor,
         lease: Lease,
         metrics: Metrics,
-        order_for: Callable[[Claim], Order],
+        job_for: Callable[[Claim], Job],
         on_change: Callable[[int], None],
     ) -> None:
         self._queue, self._executor, self._lease, self._metrics = queue, executor, lease, metrics
-        self._order_for, self._on_change = order_for, on_change
+        self._job_for, self._on_change = job_for, on_change
         self.capacity = executor.devices()  # a device that leaves a cluster stays here, with 0
         self._has_lease, self._last_tick = True, time.monotonic()
         self._code, self._is_replaced = judging_digest(), False
@@ -122,16 +129,16 @@ class Dispatcher:
             self._settle(claim, self._run(claim))
         except Exception:
             _log.exception("submission %d: the service failed", claim.submission_id)
-            self._settle(claim, _fault(claim, "internal-error", "see the service's log"))
+            self._settle(claim, _fault(claim, Reason.INTERNAL_ERROR, "see the service's log"))
         self._on_change(claim.submission_id)
 
     def _run(self, claim: Claim) -> Outcome:
         if claim.crashes >= MAX_CRASHES:
-            return _fault(claim, "device", f"the service died {claim.crashes} times during it")
+            return _fault(claim, Reason.DEVICE, f"the service died {claim.crashes} times during it")
         if not claim.is_rescore and not claim.faults:
             self._metrics.wait.labels(claim.gpu).observe(claim.started - claim.created)
         with self._metrics.run.labels(claim.gpu).time():
-            return self._executor.run(self._order_for(claim))
+            return self._executor.run(self._job_for(claim))
 
     def _settle(self, claim: Claim, outcome: Outcome) -> None:
         number, failure = claim.submission_id, outcome.result.failure
@@ -166,7 +173,7 @@ class Dispatcher:
         """Only an organiser can act on them."""
         which = f"submission {claim.submission_id} on {claim.board}"
         if result.failure:
-            if result.failure.reason == "tampering":
+            if result.failure.reason == Reason.TAMPERING:
                 _log.warning("%s: tampering; `admin show` says if the GPU was shared", which)
             return
         codes = {warning.code for case in result.benchmarks for warning in case.warnings}
@@ -185,5 +192,5 @@ class Dispatcher:
                     return None
 
 
-def _fault(claim: Claim, reason: str, message: str) -> Outcome:
+def _fault(claim: Claim, reason: Reason, message: str) -> Outcome:
     return Outcome(Result(claim.mode, claim.board, Failure(Owner.MACHINE, reason, message)))

@@ -11,7 +11,7 @@ from kerneljudge.service.database import Database
 from kerneljudge.service.refusal import Refusal
 
 _SERVICE_LOCK = 0x6B6A_0002  # among PostgreSQL's advisory locks
-_PATIENCE_S = 1.0  # for a service that was killed a moment ago
+_TIMEOUT_S = 1.0  # for a service that was killed a moment ago
 
 
 class Lease:
@@ -19,7 +19,7 @@ class Lease:
         self._database = database
         self._descriptor: int | None = None
         self._connection: Connection | None = None
-        give_up = time.monotonic() + _PATIENCE_S
+        give_up = time.monotonic() + _TIMEOUT_S
         while not self._take():
             if time.monotonic() > give_up:
                 self.close()

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from kerneljudge.executors.base import Order
-from kerneljudge.judge.job import SUBMISSION, Mode
-from kerneljudge.problem.competition import Listing, is_competition, load_competition
-from kerneljudge.problem.sources import read_problem_files
-from kerneljudge.problem.taskfile import Task, load_task
+from kerneljudge.errors import MachineFault
+from kerneljudge.job import Job, Mode
+from kerneljudge.problem.definition import Definition
+from kerneljudge.problem.formats import read_problem
+from kerneljudge.problem.formats.popcorn.competition import (
+    Listing,
+    is_competition,
+    load_competition,
+)
+from kerneljudge.problem.submission import Build
 from kerneljudge.problem.text import UnreadableText, read_text
 from kerneljudge.service.accounts import fold
 from kerneljudge.service.digests import digest_of
@@ -24,43 +29,41 @@ _MAX_TEMPLATE_BYTES = 1 << 20
 class Problem:
     name: str
     listing: Listing
-    task: Task
-    files: dict[str, bytes]
+    definition: Definition
     templates: dict[str, str]
 
     @property
     def digest(self) -> str:
         """Of all that can move a score or a verdict, and so not of the description."""
-        task = self.task
-        specs = [[case.spec for case in cases] for cases in (task.tests, task.benchmarks)]
-        rules = specs, task.ranking_by, task.seed, task.test_timeout, task.ranked_timeout
-        return digest_of([*sorted(self.files.items()), ("", repr(rules).encode())])
+        definition = self.definition
+        specs = [
+            [case.spec for case in cases] for cases in (definition.tests, definition.benchmarks)
+        ]
+        rules = (
+            specs,
+            definition.ranking_by,
+            definition.secret,
+            definition.test_timeout_s,
+            definition.ranked_timeout_s,
+        )
+        return digest_of([*sorted(definition.files.items()), ("", repr(rules).encode())])
 
     def lacks(self, mode: str) -> str | None:
         stage = "tests" if mode == "test" else "benchmarks"
-        return None if getattr(self.task, stage) else stage
+        return None if getattr(self.definition, stage) else stage
 
-    def order(
+    def job(
         self, mode: str, gpu: str, code: bytes, user_id: int, secret: int, private: Sequence[Path]
-    ) -> Order:
-        task, ranked = self.task, mode == RANKED
-        benchmarks = list(enumerate(task.benchmarks)) if mode != "test" else []
-        if ranked and task.ranking_by == "last":
-            benchmarks = benchmarks[-1:]
-        return Order(
-            mode=cast(Mode, mode),
-            name=self.name,
+    ) -> Job:
+        definition, ranked = replace(self.definition, name=self.name), mode == RANKED
+        # With one cache for both, a ranked run could leave its inputs there for a test to print.
+        build = Build(author=f"{user_id}-ranked" if ranked else str(user_id))
+        return Job.of(
+            cast(Mode, mode),
+            definition,
+            replace(definition.submission(code), build=build),
             device=gpu,
-            problem_files=self.files,
-            submission=code,
-            tests=dict(enumerate(task.tests)) if mode in ("test", RANKED) else {},
-            benchmarks=dict(benchmarks),
-            secret=(secret if task.seed is None else task.seed) if ranked else None,
-            ranking_by=task.ranking_by if ranked else None,
-            test_timeout_s=task.test_timeout,
-            benchmark_timeout_s=task.ranked_timeout if ranked else task.benchmark_timeout,
-            # Or a ranked run could leave its inputs in the cache, for a test run to print.
-            author=f"{user_id}-ranked" if ranked else str(user_id),
+            secret=(secret if definition.secret is None else definition.secret) if ranked else None,
             private=private,
             require_sandbox=True,  # in any mode, a submission must not reach the database
         )
@@ -87,7 +90,7 @@ def load_catalogue(paths: Sequence[Path]) -> Catalogue:
         for problem in map(load_problem, listings):
             if rival := problems.get(fold(problem.name)):
                 raise Refusal(
-                    f"{rival.task.folder} and {problem.task.folder} are both called "
+                    f"{rival.definition.folder} and {problem.definition.folder} are both called "
                     f"{problem.name!r}; give them different names in a competition file"
                 )
             problems[fold(problem.name)] = problem
@@ -95,21 +98,20 @@ def load_catalogue(paths: Sequence[Path]) -> Catalogue:
 
 
 def load_problem(listing: Listing) -> Problem:
-    task = load_task(listing.path)
-    name = listing.name or task.name
+    try:
+        definition = read_problem(listing.path)
+    except MachineFault as fault:
+        raise Refusal(f"{listing.path}: {fault}") from None
+    name = listing.name or definition.name
     if not name.isprintable() or not re.fullmatch(r"(?!\.+$)[^/\\?#%&]{1,100}", name):
         raise Refusal(f"{name!r} can't be part of a URL; rename it without / \\ ? # % or &")
-    if task.multi_gpu:
-        raise Refusal(f"{task.folder}: problems that use several GPUs at once are not supported")
-    if task.submission_name != SUBMISSION:
-        raise Refusal(f"{task.folder}: task.yml must name @SUBMISSION@ {SUBMISSION}")
-    if not task.tests and not task.benchmarks:
-        raise Refusal(f"{task.folder}: task.yml has no tests and no benchmarks; add some")
+    if not definition.tests and not definition.benchmarks:
+        raise Refusal(f"{definition.folder}: task.yml has no tests and no benchmarks; add some")
     try:
         templates = {
             language: read_text(path, _MAX_TEMPLATE_BYTES)
-            for language, path in task.templates.items()
+            for language, path in definition.templates.items()
         }
     except UnreadableText as error:
         raise Refusal(str(error)) from None
-    return Problem(name, listing, task, read_problem_files(task.files), templates)
+    return Problem(name, listing, definition, templates)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from kerneljudge.faults import Fault
-from kerneljudge.problem.competition import Listing
+from kerneljudge.errors import Fault
+from kerneljudge.problem.formats.popcorn.competition import Listing
 from kerneljudge.service import leaderboards, standings
 from kerneljudge.service.digests import evaluator_digest
 from kerneljudge.service.leaderboards import Board

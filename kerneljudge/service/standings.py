@@ -1,7 +1,6 @@
 """Ranks each user's best score, marks the ties, and finds how the record fell."""
 
 import json
-import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +8,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, false, func, select
 
+from kerneljudge.judge.timing.ties import Score, ties
 from kerneljudge.service.leaderboards import Board
 from kerneljudge.service.schema import runs, submissions, users
-from kerneljudge.service.verdicts import AUDITED
-
-CONFIDENCE_Z = 2.576  # 99%, as in `compare`
-_TRUSTED_ERROR = 0.01  # of a score
 
 
 @dataclass
@@ -36,7 +32,11 @@ class Entry:
 
     @property
     def slack_ns(self) -> float:
-        return sum(slack for _, slack in self.slacks)
+        return self.score.slack_ns
+
+    @property
+    def score(self) -> Score:
+        return Score(self.score_ns, self.err_ns, self.slacks)
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,6 @@ class Record:
     created: float
     score_ns: float
     name: str
-
-
-def ties(first: Entry, second: Entry) -> bool:
-    """Within their errors, and the slack of each case that was not timed in the same way.
-
-    The second is the slower. Its error is capped, or it could win a tie by varying its own time.
-    """
-    if len(first.slacks) != len(second.slacks):
-        slack = max(first.slack_ns, second.slack_ns)
-    else:
-        slack = sum(
-            max(ours, theirs)
-            for (method, ours), (other, theirs) in zip(first.slacks, second.slacks, strict=True)
-            if method != other or method == AUDITED
-        )
-    cap = max(first.err_ns, _TRUSTED_ERROR * first.score_ns)
-    noise = CONFIDENCE_Z * math.hypot(first.err_ns, min(second.err_ns, cap))
-    return second.score_ns - first.score_ns <= noise + slack
 
 
 def standing(table: Any, board_id: int, gpu: str) -> list[ColumnElement[bool]]:
@@ -97,7 +79,7 @@ def ranking(connection: Connection, board_id: int, gpu: str) -> list[Entry]:
     for place, row in enumerate(rows, 1):
         fields = [*row[:-1], json.loads(row.slacks)]
         entry = Entry(*fields)
-        if head and ties(head, entry):
+        if head and ties(head.score, entry.score):
             entry.rank, entry.is_tied, head.is_tied = head.rank, True, True
         else:
             entry.rank, head = place, entry

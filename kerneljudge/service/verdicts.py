@@ -11,16 +11,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kerneljudge.errors import Owner
 from kerneljudge.executors.base import Outcome
-from kerneljudge.faults import Owner
-from kerneljudge.judge.record import CaseResult, Failure, Notice, Result, Timing
-from kerneljudge.judge.statistics import rank_score
+from kerneljudge.judge.timing.ties import Score, combined
 from kerneljudge.reports import json_record
 from kerneljudge.reports.text import printable, shorten
+from kerneljudge.results import CaseResult, Failure, Notice, Result, Timing
 from kerneljudge.service.statuses import Status
 
 REPORT_VERSION = 1
-AUDITED = "audited"  # in place of a method, when the solo audit set the time
 
 _MESSAGE_BYTES = 6000
 _OUTPUT_BYTES = 32_000
@@ -69,25 +68,10 @@ def verdict_of(outcome: Outcome, *, ranked: bool) -> Verdict:
 
 
 def _score(result: Result) -> tuple[float, float, str]:
-    """Errors add in full, since the cases share one calibration."""
-    timings = [case.timing for case in result.benchmarks if case.timing]
-    means, ranking = [timing.mean_ns for timing in timings], result.ranking_by or "last"
-
-    def rise(extras: Sequence[float]) -> float:
-        raised = [mean + extra for mean, extra in zip(means, extras, strict=True)]
-        return rank_score(raised, ranking) - rank_score(means, ranking)
-
-    slacks = [
-        (_method(timing), rise([each.slack_ns * (n == case) for n, each in enumerate(timings)]))
-        for case, timing in enumerate(timings)
-    ]
-    assert result.score_ns is not None
-    return result.score_ns, rise([timing.err_ns for timing in timings]), json.dumps(slacks)
-
-
-def _method(timing: Timing) -> str:
-    was_raised = timing.batched_ns is not None and timing.mean_ns > timing.batched_ns
-    return AUDITED if was_raised else timing.method
+    cases = [Score.of(case.timing) for case in result.benchmarks if case.timing]
+    assert result.ranking_by and result.score_ns is not None
+    score = combined(cases, result.ranking_by)
+    return result.score_ns, score.err_ns, json.dumps(score.slacks)
 
 
 def _failure(failure: Failure | None, is_open: bool) -> dict[str, str] | None:

@@ -1,1 +1,1 @@
-"""All that crosses the trust boundary between judge and worker."""
+"""All that judge and worker share: messages, tensors as bytes, and shared memory."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kerneljudge.faults import SubmissionFault
+from kerneljudge.errors import Reason, SubmissionFault
 
 MAX_REPLY_BYTES = 2 << 20
 _LENGTH = struct.Struct("<Q")
@@ -21,7 +21,7 @@ class ChannelClosed(Exception):
 
 
 def malformed(cause: str) -> SubmissionFault:
-    return SubmissionFault("bad-message", f"the worker sent a malformed message: {cause}")
+    return SubmissionFault(Reason.BAD_MESSAGE, f"the worker sent a malformed message: {cause}")
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,16 @@
 
 The worker answers in JSON objects, each with a `kind`:
 
-    Wake    -> (nothing)
-    Furnish -> (nothing)
-    Attach  -> attached
-    Gauge   -> gauged
-    Preload -> preloaded
-    Load    -> loaded
-    Trim    -> trimmed
-    Play    -> ready, returned, outputs, finished
+    Wake          -> (nothing)
+    WriteFiles    -> (nothing)
+    Attach        -> attached
+    MeasureLaunch -> launch-cost
+    Preload       -> preloaded
+    Load          -> loaded
+    Trim          -> trimmed
+    RunRound      -> ready, returned, outputs, finished
 
-and with `error` in place of any of them, after which it ends unless the round was `forgiving`.
+It may send `error` in place of any of them.
 """
 
 from dataclasses import dataclass
@@ -24,10 +24,15 @@ FLAGS_BYTES = 4096
 
 Gate = Literal["gated", "live", "open"]
 Probe = Literal["plain", "add", "linger"]  # all but `plain` also time themselves
-Profiler = Literal["torch", "ncu"]
+Profiler = Literal["torch", "external"]  # an external one watches the whole process
 
 
-class Slot(NamedTuple):
+class EntryPoint(NamedTuple):
+    module: str
+    function: str
+
+
+class Region(NamedTuple):
     """Where one storage of an input lies: in the device arena or in shared host memory."""
 
     on_host: bool
@@ -40,12 +45,12 @@ class Layout(NamedTuple):
     """One call's input without its tensors' values."""
 
     skeleton: bytes
-    slots: list[Slot]
+    regions: list[Region]
 
 
 @dataclass(frozen=True)
-class Style:
-    """How a round is played.
+class RoundOptions:
+    """How a round is run.
 
     A `gated` worker queues its calls before the inputs exist; a `live` one makes them after `go`.
     An `open` round has no waits on the device, which profilers can't step through, and no time.
@@ -55,9 +60,8 @@ class Style:
     copy_outputs: bool = False
     probe: Probe | None = None  # trusted work in place of the submission, for calibration
     profiler: Profiler | None = None
-    frugal: bool = False  # free cached memory before the judge needs room for the outputs
-    apart: bool = False  # give each input an allocation of its own, whose bounds a sanitizer knows
-    forgiving: bool = False  # go on after an exception that leaves the device in order
+    free_cache: bool = False  # free cached memory before the judge needs room for the outputs
+    separate_inputs: bool = False  # each in its own allocation, whose bounds a sanitizer knows
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Wake:
 
 
 @dataclass(frozen=True)
-class Furnish:
+class WriteFiles:
     """Write the problem's files and the submission, which were not known at the start."""
 
     files: dict[str, bytes]
@@ -80,7 +84,7 @@ class Attach:
 
 
 @dataclass(frozen=True)
-class Gauge:
+class MeasureLaunch:
     """Time a launch on the stream that the calls will use, while the answer can be believed."""
 
 
@@ -95,6 +99,8 @@ class Preload:
 class Load:
     """Import the submission. Nothing that the worker says afterwards is believed."""
 
+    entry_point: EntryPoint
+
 
 @dataclass(frozen=True)
 class Trim:
@@ -102,9 +108,9 @@ class Trim:
 
 
 @dataclass(frozen=True)
-class Play:
+class RunRound:
     tick: int
-    style: Style
+    options: RoundOptions
     layouts: list[Layout]
     host_outbox: int  # the first free byte of shared host memory
     arena_growth: int  # bytes to append to the arena, from the descriptor sent along

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy
 import torch
 
-from kerneljudge.faults import SubmissionFault
+from kerneljudge.errors import Reason, SubmissionFault
 from kerneljudge.wire.channel import MAX_REPLY_BYTES, Reply, malformed
 
 HOST = "host"
@@ -47,6 +47,10 @@ def extent(shape: Sequence[int], stride: Sequence[int], itemsize: int) -> int:
     if 0 in shape:
         return 0
     return (1 + sum((size - 1) * step for size, step in zip(shape, stride, strict=True))) * itemsize
+
+
+def bytes_spanned(tensor: torch.Tensor) -> int:
+    return extent(tensor.shape, tensor.stride(), tensor.itemsize)
 
 
 def tensor_node(tensor: torch.Tensor, memory: int, offset: int) -> list[Any]:
@@ -79,7 +83,7 @@ def describe(value: Any, leaf: Callable[[torch.Tensor], Any], depth: int = 0) ->
         fields = [field.name for field in dataclasses.fields(value)]
         return ["dataclass", name, pairs(fields, value.__getattribute__)]
     raise UnsupportedOutput(
-        f"custom_kernel returned a {name}; return tensors or scalars, "
+        f"the submission returned a {name}; return tensors or scalars, "
         "alone or in tuples, lists, dicts and dataclasses"
     )
 
@@ -87,11 +91,11 @@ def describe(value: Any, leaf: Callable[[torch.Tensor], Any], depth: int = 0) ->
 def _as_stored(tensor: torch.Tensor) -> torch.Tensor:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         raise UnsupportedOutput(
-            f"custom_kernel returned the tensor subclass {type(tensor).__name__}; "
+            f"the submission returned the tensor subclass {type(tensor).__name__}; "
             "only a tensor's bytes are judged, so return a plain torch.Tensor"
         )
     if tensor.layout != torch.strided or tensor.is_nested or tensor.dtype not in _NAMES:
-        raise UnsupportedOutput("custom_kernel returned a sparse, nested or quantized tensor")
+        raise UnsupportedOutput("the submission returned a sparse, nested or quantized tensor")
     if tensor.is_conj() or tensor.is_neg():
         return tensor.resolve_conj().resolve_neg()
     return tensor
@@ -184,7 +188,7 @@ def parse_outputs(reply: Reply, calls: int, byte_limit: int, host_limit: int) ->
 
 def _too_large(limit: int) -> SubmissionFault:
     message = f"the outputs take over {limit >> 20} MiB, more than can be checked"
-    return SubmissionFault("bad-output", message)
+    return SubmissionFault(Reason.BAD_OUTPUT, message)
 
 
 def _are_indices(*values: object) -> bool:

@@ -1,8 +1,8 @@
 """Reads the optional names in reference.py that steer an audit."""
 
-from kerneljudge.faults import ProblemFault
+from kerneljudge.errors import ProblemFault, Reason
 from kerneljudge.problem.cases import MAX_CASES, Case, case_from_values
-from kerneljudge.problem.reference import Problem
+from kerneljudge.problem.interface import Problem
 
 VARIANTS = (
     *("near the maximum", "moderately large", "all large and negative"),
@@ -13,7 +13,7 @@ VARIANTS = (
 def is_deterministic(problem: Problem) -> bool:
     expected = problem.declared("DETERMINISTIC", True)
     if not isinstance(expected, bool):
-        raise ProblemFault("broken-problem", "DETERMINISTIC must be True or False")
+        raise ProblemFault(Reason.BROKEN_PROBLEM, "DETERMINISTIC must be True or False")
     return expected
 
 
@@ -27,7 +27,7 @@ def edge_cases(problem: Problem) -> list[Case] | None:
         or not all(isinstance(values, dict) for values in listed)
     ):
         raise ProblemFault(
-            "bad-cases", f"EDGE_CASES must be a list of at most {MAX_CASES} dicts of case keys"
+            Reason.BAD_CASES, f"EDGE_CASES must be a list of at most {MAX_CASES} dicts of case keys"
         )
     cases = [case_from_values(values, f"EDGE_CASES[{at}]") for at, values in enumerate(listed)]
     for case in cases:
@@ -41,5 +41,7 @@ def skipped_variants(problem: Problem) -> set[str]:
         isinstance(name, str) and name in VARIANTS for name in listed
     ):
         known = ", ".join(map(repr, VARIANTS))
-        raise ProblemFault("broken-problem", f"SKIP_VARIANTS must be a list of some of {known}")
+        raise ProblemFault(
+            Reason.BROKEN_PROBLEM, f"SKIP_VARIANTS must be a list of some of {known}"
+        )
     return set(listed)

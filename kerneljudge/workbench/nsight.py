@@ -2,8 +2,8 @@
 
 import csv
 
-from kerneljudge.faults import MachineFault
-from kerneljudge.judge.record import NcuKernel
+from kerneljudge.errors import MachineFault, Reason
+from kerneljudge.results import NcuKernel
 
 FREE_CLOCKS = ("--clock-control", "none")  # by default it locks the clocks for the whole GPU
 AS_CSV = ("--csv", "--page", "raw", "--print-units", "base")
@@ -38,7 +38,7 @@ def parse_report(text: str) -> list[NcuKernel]:
 def require_counters(output: str, advice: str = "") -> None:
     if "ERR_NVGPUCTRPERM" in output:
         raise MachineFault(
-            "ncu",
+            Reason.NCU,
             "ncu may not read this GPU's performance counters. Run as root, or load the driver "
             f"with NVreg_RestrictProfilingToAdminUsers=0. {advice}".rstrip(),
         )

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from kerneljudge.problem.comparison import is_exact_match, leaves_of
-from kerneljudge.problem.tolerance import NUMERIC_DTYPES, blocks
+from kerneljudge.problem.checking.comparison import is_exact_match, leaves_of
+from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES, blocks
 
 _SAMPLE_SIZE = 4096
 

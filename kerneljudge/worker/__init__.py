@@ -1,1 +1,1 @@
-"""The hostile side: its loop, its sandbox and the pool that starts it."""
+"""Hostile: all the code that runs beside a submission, which may rewrite any of it."""

@@ -15,14 +15,25 @@ from typing import Any
 
 import torch
 
-from kerneljudge.devices.port import Port
+from kerneljudge.errors import Reason
 from kerneljudge.wire import inputs
 from kerneljudge.wire.channel import ChannelClosed, WorkerEnd
-from kerneljudge.wire.messages import Attach, Furnish, Gauge, Load, Play, Preload, Trim, Wake
+from kerneljudge.wire.files import write_files
+from kerneljudge.wire.messages import (
+    Attach,
+    EntryPoint,
+    Load,
+    MeasureLaunch,
+    Preload,
+    RunRound,
+    Trim,
+    Wake,
+    WriteFiles,
+)
 from kerneljudge.wire.outputs import UnsupportedOutput
-from kerneljudge.worker.folders import write_files
+from kerneljudge.worker.device import WorkerDevice
 from kerneljudge.worker.profiling import profiled
-from kerneljudge.worker.results import Results
+from kerneljudge.worker.round_outputs import RoundOutputs
 
 _MAX_TRACEBACK_CHARACTERS = 8000
 _OWN_FRAMES = (os.path.dirname(os.path.dirname(__file__)), "<frozen ", importlib.__file__)
@@ -35,10 +46,11 @@ class MissingKernel(Exception):
 class Loop:
     def __init__(self, channel: WorkerEnd) -> None:
         self.channel = channel
-        self.folder = os.getcwd()
-        self.port: Port
+        self.folder, self.pid = os.getcwd(), os.getpid()
+        self.device: WorkerDevice
+        self.name = ""
         self.kernel: Callable[[Any], Any]
-        self.results: Results | None = None
+        self.results: RoundOutputs | None = None
 
     def serve(self) -> None:
         while True:
@@ -49,110 +61,107 @@ class Loop:
                     with contextlib.suppress(Exception):
                         if torch.cuda.is_available():
                             torch.zeros(1, device="cuda")
-                case Furnish(files):
+                case WriteFiles(files):
                     write_files(files, Path(self.folder))
                 case Attach(device):
-                    self.port = open_port(torch.device(device), fds[0])
+                    self.device = open_device(torch.device(device), fds[0])
                     self.channel.send("attached")
-                case Gauge():
-                    self.channel.send("gauged", launch_ns=self.port.launch_ns())
+                case MeasureLaunch():
+                    self.channel.send("launch-cost", launch_ns=self.device.launch_ns())
                 case Preload(modules):
                     sys.path.insert(0, self.folder)
                     for name in modules:
                         importlib.import_module(name)
                     self.channel.send("preloaded")
-                case Load():
-                    self.load()
+                case Load(entry_point):
+                    self.load(entry_point)
                     self.channel.send("loaded")
                 case Trim():
                     self.results = None
-                    self.port.trim()
+                    self.device.synchronize()
+                    self.device.trim()
                     self.channel.send("trimmed")
-                case Play():
-                    self.play_or_recover(request, fds)
+                case RunRound():
+                    self.run_round_or_report(request, fds)
             for descriptor in fds:
                 os.close(descriptor)
 
-    def load(self) -> None:
+    def load(self, entry_point: EntryPoint) -> None:
         # A build that was killed leaves a lock, for which torch would wait for ever.
         for lock in glob.glob(os.environ["TORCH_EXTENSIONS_DIR"] + "/*/lock"):
             os.unlink(lock)
-        kernel = getattr(importlib.import_module("submission"), "custom_kernel", None)
+        module, self.name = entry_point
+        kernel = getattr(importlib.import_module(module), self.name, None)
         if not callable(kernel):
-            raise MissingKernel("submission.py does not define a function custom_kernel(data)")
+            raise MissingKernel(f"{module}.py does not define a function {self.name}(data)")
         self.kernel = kernel
         gc.freeze()  # keeps later collections short
 
-    def play_or_recover(self, request: Play, fds: list[int]) -> None:
-        pid = os.getpid()
+    def run_round_or_report(self, request: RunRound, fds: list[int]) -> None:
+        """The judge decides whether a worker that has reported an error is used again."""
         try:
-            self.play(request, fds)
+            self.run_round(request, fds)
         except Exception as error:
-            if not (request.style.forgiving and os.getpid() == pid and self.is_in_order()):
+            # Work that waits behind a gate would never end, so that worker can't go on.
+            if request.options.gate == "gated" or os.getpid() != self.pid:
                 raise
             gc.enable()
-            self.report(error, recovered=True)
+            self.report(error)
 
-    def is_in_order(self) -> bool:
-        try:
-            self.port.synchronize()
-        except RuntimeError:
-            return False
-        return True
-
-    def play(self, request: Play, fds: list[int]) -> None:
-        port, style = self.port, request.style
+    def run_round(self, request: RunRound, fds: list[int]) -> None:
+        device, options = self.device, request.options
         self.results = None  # frees the last outputs, so that the next take the same addresses
-        port.prepare(request, fds)
+        device.prepare(request, fds)
         batch = [
-            inputs.unpack(skeleton, [port.storage(slot) for slot in slots])
-            for skeleton, slots in request.layouts
+            inputs.unpack(skeleton, [device.storage(region) for region in regions])
+            for skeleton, regions in request.layouts
         ]
-        results = self.results = Results(port, style.copy_outputs)
+        results = self.results = RoundOutputs(device, options.copy_outputs)
         findings: dict[str, Any] = {}
-        kernel = probe if style.probe else self.kernel
-        if style.apart:
+        kernel = probe if options.probe else self.kernel
+        if options.separate_inputs:
             kernel = with_own_memory(kernel)
-        if style.profiler:
-            kernel = profiled(kernel, style.profiler, port, findings)
+        if options.profiler:
+            kernel = profiled(kernel, self.name, options.profiler, device, findings)
 
-        marked = style.probe in ("add", "linger")
+        marked = options.probe in ("add", "linger")
 
         gc.disable()
-        if style.gate != "open":
-            port.queue_gate(request.tick)
+        if options.gate != "open":
+            device.queue_gate(request.tick)
         self.channel.send("ready")
-        if style.gate != "gated":
-            port.await_go(request.tick)
+        if options.gate != "gated":
+            device.await_go(request.tick)
         if marked:
-            port.mark()
+            device.mark()
         self.make_calls(kernel, batch, results)
         if marked:
-            port.mark()
-        if style.gate != "open":
-            port.queue_done(request.tick)
-        if style.probe == "linger":
-            port.linger()
+            device.mark()
+        if options.gate != "open":
+            device.queue_done(request.tick)
+        if options.probe == "linger":
+            device.linger()
         self.channel.send("returned")
         self.channel.send("outputs", **results.describe())
         gc.enable()
-        port.synchronize()
-        if style.frugal:
+        device.synchronize()
+        if options.free_cache:
             torch.cuda.empty_cache()
         if marked:
-            findings["inside_ns"] = port.between_marks()
+            findings["inside_ns"] = device.between_marks()
         self.channel.send("finished", **findings)
 
-    def make_calls(self, kernel: Callable[[Any], Any], batch: list[Any], results: Results) -> None:
+    def make_calls(
+        self, kernel: Callable[[Any], Any], batch: list[Any], results: RoundOutputs
+    ) -> None:
         for data in batch:
             output = kernel(data)
-            self.port.join_streams()
+            self.device.join_streams()
             results.add(output)
 
-    def report(self, error: BaseException, *, recovered: bool = False) -> None:
+    def report(self, error: BaseException) -> None:
         if isinstance(error, UnsupportedOutput | MissingKernel):
-            reason = "no-kernel" if isinstance(error, MissingKernel) else "bad-output"
-            self.channel.send("error", reason=reason, text=str(error))
+            self.channel.send("error", reason=Reason.BAD_OUTPUT, text=str(error))
             return
         trace = traceback.TracebackException.from_exception(error)
         trace.stack[:] = [
@@ -163,8 +172,12 @@ class Loop:
             half = _MAX_TRACEBACK_CHARACTERS // 2
             text = f"{text[:half]}\n[...]\n{text[-half:]}"
         exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        reason = "out-of-memory" if exhausted or "can't allocate memory" in text else "exception"
-        self.channel.send("error", reason=reason, text=text, recovered=recovered)
+        reason = (
+            Reason.OUT_OF_MEMORY
+            if exhausted or "can't allocate memory" in text
+            else Reason.EXCEPTION
+        )
+        self.channel.send("error", reason=reason, text=text)
 
 
 def probe(data: torch.Tensor) -> torch.Tensor:
@@ -175,29 +188,25 @@ def with_own_memory(kernel: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda data: kernel(inputs.deep_copy(data))
 
 
-def open_port(device: torch.device, host_descriptor: int) -> Port:
+def open_device(device: torch.device, host_descriptor: int) -> WorkerDevice:
     if device.type == "cuda":
-        from kerneljudge.devices.cuda_port import CudaPort
+        from kerneljudge.worker.cuda_device import CudaWorkerDevice
 
-        return CudaPort(device, host_descriptor)
-    return Port(device, host_descriptor)
+        return CudaWorkerDevice(device, host_descriptor)
+    return WorkerDevice(device, host_descriptor)
 
 
-def main() -> None:
+def serve(channel: socket.socket) -> None:
     faulthandler.enable()
-    descriptor, pid = int(sys.argv.pop()), os.getpid()
-    os.set_inheritable(descriptor, False)
-    loop = Loop(WorkerEnd(socket.socket(fileno=descriptor)))
+    loop = Loop(WorkerEnd(channel))
     try:
         loop.serve()
     except ChannelClosed:
         pass
     except BaseException as error:
-        if os.getpid() == pid:  # a child that the submission forked has nothing to tell the judge
+        if (
+            os.getpid() == loop.pid
+        ):  # a child that the submission forked has nothing to tell the judge
             loop.report(error)
     finally:
         os._exit(1)  # no waiting for the submission's threads, or for a GPU that is stuck
-
-
-if __name__ == "__main__":
-    main()

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from kerneljudge.devices.port import Port
 from kerneljudge.wire.channel import MAX_REPLY_BYTES
 from kerneljudge.wire.messages import Profiler
+from kerneljudge.worker.device import WorkerDevice
 
 _TABLE_ROWS = 20
 _MAX_KERNELS = 200
@@ -23,20 +23,24 @@ _ALLOCATION = "[memory]"
 
 
 def profiled(
-    kernel: Callable[[Any], Any], profiler: Profiler, port: Port, findings: dict[str, Any]
+    kernel: Callable[[Any], Any],
+    name: str,
+    profiler: Profiler,
+    device: WorkerDevice,
+    findings: dict[str, Any],
 ) -> Callable[[Any], Any]:
-    on_gpu = port.device.type == "cuda"
+    on_gpu = device.device.type == "cuda"
 
     def call(data: Any) -> Any:
         output = kernel(data)
-        port.synchronize()
+        device.synchronize()
         findings["graphs"] = _compiled_graphs()
         return output
 
-    def under_ncu(data: Any) -> Any:
+    def in_named_range(data: Any) -> Any:
         if not on_gpu:
             return call(data)
-        with torch.cuda.nvtx.range("custom_kernel"):
+        with torch.cuda.nvtx.range(name):
             return call(data)
 
     def under_torch(data: Any) -> Any:
@@ -52,7 +56,7 @@ def profiled(
         findings.update(_summary(profile, on_gpu), peak_bytes=max(0, peak), trace=_trace(profile))
         return output
 
-    return under_ncu if profiler == "ncu" else under_torch
+    return in_named_range if profiler == "external" else under_torch
 
 
 def _summary(profile: torch.profiler.profile, on_gpu: bool) -> dict[str, Any]:

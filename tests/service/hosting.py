@@ -10,14 +10,14 @@ import time
 import httpx
 import pytest
 
-from kerneljudge.cli.scaffold import write_problem
+from kerneljudge.errors import Owner
 from kerneljudge.executors.base import Executor, Outcome
-from kerneljudge.faults import Owner
-from kerneljudge.judge.record import INTERRUPTED, CaseResult, Failure, Notice, Profile, Result
+from kerneljudge.results import INTERRUPTED, CaseResult, Failure, Notice, Profile, Result
 from kerneljudge.service.admin import Admin
 from kerneljudge.service.contest import open_contest
 from kerneljudge.service.problems import load_catalogue
 from kerneljudge.service.web.server import Server, address_of, listen
+from kerneljudge.workbench.scaffold import write_problem
 from support import TIMING
 
 
@@ -43,7 +43,7 @@ class Scripted(Executor):
     """A submission is JSON: its `ns`, `err`, `method`, `fault`, `warning` and what it `says`."""
 
     def __init__(self):
-        self.capacity, self.orders, self.overrides = {"CPU": 1}, [], {}
+        self.capacity, self.jobs, self.overrides = {"CPU": 1}, [], {}
         self.gate, self._closed = threading.Event(), False
         self.gate.set()
 
@@ -54,15 +54,16 @@ class Scripted(Executor):
         self._closed = True
         self.gate.set()
 
-    def run(self, order):
-        return self._attempt(order)
+    def run(self, job):
+        return self._attempt(job)
 
-    def _attempt(self, order):
-        self.orders.append(order)
+    def _attempt(self, job):
+        self.jobs.append(job)
         self.gate.wait()
         if self._closed:
-            return Outcome(Result(order.mode, order.name, INTERRUPTED))
-        steps = json.loads(order.submission) if order.submission.startswith(b"{") else {}
+            return Outcome(Result(job.mode, job.problem.name, INTERRUPTED))
+        (source,) = job.submission.files.values()
+        steps = json.loads(source) if source.startswith(b"{") else {}
         steps |= self.overrides.get(steps.get("ns"), {})
         says, ns, failure = steps.get("says", ""), steps.get("ns", 1000.0), None
         if fault := steps.get("fault"):
@@ -72,7 +73,7 @@ class Scripted(Executor):
             TIMING, **figures, method=steps.get("method", "gated"), method_reason=says
         )
         measured = {"timing": timing}
-        if order.mode == "profile":
+        if job.mode == "profile":
             measured = {"profile": Profile("µ table???>>>", [], b'{"traceEvents": []}')}
         common = {"message": says, "failure": failure, "seeds": [987654321]}
         common["warnings"] = [Notice(steps.get("warning", "noisy"), says)] if says else []
@@ -83,10 +84,10 @@ class Scripted(Executor):
                 CaseResult(n, case.spec, status, **common, **extra) for n, case in cases.items()
             ]
 
-        score = ns if order.ranking_by and not failure else None
-        cases = results(order.tests, {}), results(order.benchmarks, measured)
+        score = ns if job.ranking_by and not failure else None
+        cases = results(job.tests, {}), results(job.benchmarks, measured)
         result = Result(
-            order.mode, order.name, failure, *cases, score, order.ranking_by, order.secret
+            job.mode, job.problem.name, failure, *cases, score, job.ranking_by, job.secret
         )
         return Outcome(result, says)
 
@@ -159,10 +160,10 @@ class Site:
 
     def hold(self, user):
         """Occupies the device until the gate is set."""
-        started = len(self.executor.orders)
+        started = len(self.executor.jobs)
         self.executor.gate.clear()
         number = user.submit()
-        until(lambda: len(self.executor.orders) > started)
+        until(lambda: len(self.executor.jobs) > started)
         return number
 
     def sql(self, statement):

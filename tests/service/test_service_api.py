@@ -97,12 +97,12 @@ def test_a_ranked_run_gives_no_text_back(site, caplog):
         assert answer["report"]["tests"][0]["status"] == ("fail" if fault else "pass")
         assert site.admin.inspect(answer["id"])["runs"][0]["output"] == "LEAK"
     site.user("bob").judge()
-    test, ranked, *_, bobs = site.executor.orders
+    test, ranked, *_, bobs = site.executor.jobs
     assert (test.secret, ranked.secret) == (None, secret)
     assert (len(ranked.tests), len(ranked.benchmarks), ranked.ranking_by) == (3, 2, "geom")
-    assert len({test.author, ranked.author, bobs.author}) == 3
+    assert len({job.submission.build.author for job in (test, ranked, bobs)}) == 3
     assert test.require_sandbox and ranked.require_sandbox
-    assert {site.data, site.problem} <= set(ranked.private)
+    assert {site.data, site.problem} <= {*ranked.private, ranked.problem.folder}
 
 
 def test_bad_requests_are_refused_with_their_cause(site):

@@ -1,10 +1,10 @@
 import pytest
 
-from kerneljudge.cli.scaffold import write_problem
-from kerneljudge.faults import ProblemFault
-from kerneljudge.problem.competition import load_competition
+from kerneljudge.errors import ProblemFault
+from kerneljudge.problem.formats.popcorn.competition import load_competition
 from kerneljudge.service.problems import load_catalogue
 from kerneljudge.service.refusal import Refusal
+from kerneljudge.workbench.scaffold import write_problem
 
 CUP = """\
 name: Café Cup

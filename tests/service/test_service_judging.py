@@ -7,7 +7,7 @@ import pytest
 from hosting import Contestant, until
 
 from benchmarks.service_hosting import admin, serving
-from kerneljudge.cli.scaffold import write_problem
+from kerneljudge.workbench.scaffold import write_problem
 
 ADDS = "def custom_kernel(data):\n    return data[0] + data[1]\n"
 LOOKS_AROUND = """

@@ -29,7 +29,9 @@ def test_users_take_turns_in_the_order_shown(site):
     assert users["c"].poll(sent["c1"])["runner_queue"]["queued_jobs"] == 6
     site.executor.gate.set()
     site.drain()
-    ran = [json.loads(order.submission)["tag"] for order in site.executor.orders[1:]]
+    ran = [
+        json.loads(job.submission.files["submission.py"])["tag"] for job in site.executor.jobs[1:]
+    ]
     assert ran == shown == ["b1", "c1", "a1", "b2", "a2", "a3"]
 
 
@@ -68,7 +70,7 @@ def test_a_verdict_outlasts_a_failed_write(site, monkeypatch):
     ann = site.user()
     monkeypatch.setattr("kerneljudge.service.leaderboards.change", change)
     ann.rank(ns=7.0)
-    assert not failures and len(site.executor.orders) == len(site.sql("SELECT id FROM runs")) == 1
+    assert not failures and len(site.executor.jobs) == len(site.sql("SELECT id FROM runs")) == 1
 
 
 def test_machine_faults_are_retried_and_cost_nothing(site):
@@ -76,11 +78,11 @@ def test_machine_faults_are_retried_and_cost_nothing(site):
     site.admin.limit_rate(None, None, 1, 3600)
     site.executor.overrides[5] = {"fault": ["machine", "device"], "says": "/private/path"}
     answer = ann.judge(script(ns=5))
-    assert answer["status"] == "error" and len(site.executor.orders) == 3
+    assert answer["status"] == "error" and len(site.executor.jobs) == 3
     assert "not your fault" in answer["job"]["error"] and "/private" not in json.dumps(answer)
     assert ann.judge(script(fault=["problem", "broken-problem"]))["status"] == "error"
     assert ann.judge(script(fault=["submission", "crash"]))["status"] == "failed"
-    assert len(site.executor.orders) == 5 and ann.upload().status_code == 429
+    assert len(site.executor.jobs) == 5 and ann.upload().status_code == 429
     site.executor.overrides.clear()
     assert site.admin.retry_errors() == 2
     assert ann.verdict(answer["id"])["status"] == "passed"
@@ -105,7 +107,7 @@ def test_a_stop_keeps_the_jobs_and_a_crash_loop_ends(site):
     site.sql(f"UPDATE jobs SET claim = 'x', crashes = {crashes} WHERE submission_id = {killer}")
     site.restart()
     assert [ann.verdict(each)["status"] for each in (running, killer)] == ["passed", "error"]
-    assert len(site.executor.orders) == 1
+    assert len(site.executor.jobs) == 1
 
 
 def test_deleting_or_revoking_drops_the_job(site):
@@ -125,7 +127,7 @@ def test_capacity_follows_the_executor(site):
     site.executor.capacity = {"CPU": 2, "H100": 1}
     until(lambda: ann.get("/gpus/demo").json() == ["CPU", "H100"])
     ann.submit(gpu="H100")
-    until(lambda: len(site.executor.orders) == 3)
+    until(lambda: len(site.executor.jobs) == 3)
     assert [ann.poll(n)["status"] for n in (1, 2, 3, 4)] == [
         "running",
         "running",
@@ -147,12 +149,12 @@ def test_jobs_wait_for_a_restart_once_the_judge_is_replaced(site, tmp_path, monk
     until(lambda: ann.poll(running)["status"] == "queued")
     later = ann.submit()
     assert "restart" in ann.get("/health").json()["detail"]
-    assert ann.poll(later, wait=0.2)["status"] == "queued" and len(site.executor.orders) == 1
+    assert ann.poll(later, wait=0.2)["status"] == "queued" and len(site.executor.jobs) == 1
     site.restart()
     assert [ann.verdict(each)["status"] for each in (running, later)] == ["passed"] * 2
 
 
-def test_a_claim_whose_commit_went_unanswered_is_taken_again(site, monkeypatch):
+def test_a_claim_whose_commit_went_unanswered_has_worker_again(site, monkeypatch):
     write, failures = site.contest.database.write, [OperationalError("COMMIT", None, OSError())]
 
     @contextlib.contextmanager

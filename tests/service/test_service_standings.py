@@ -1,5 +1,6 @@
 import pytest
 
+from kerneljudge.judge.timing.ties import ties
 from kerneljudge.service import standings
 from kerneljudge.service.refusal import Refusal
 
@@ -56,7 +57,7 @@ def test_rescore_follows_a_change_of_the_problem(site):
     site.drain()
     expected = [("bob", 250, False), ("cy", 300, True), ("ann", 900, False)]
     assert site.standings("user", "score_ns", "outdated") == expected
-    assert [list(order.benchmarks) for order in site.executor.orders] == [[1]] * 3
+    assert [list(job.benchmarks) for job in site.executor.jobs] == [[1]] * 3
 
     site.executor.overrides = {300: {"fault": ["problem", "broken-problem"]}}
     assert site.admin.rescore("demo", force=True)[0] == 3
@@ -80,4 +81,4 @@ def test_a_slower_score_cannot_buy_a_tie_with_its_own_noise(errors, is_tied):
         standings.Entry(1, 1, "", 0, 1, ns, err, [])
         for ns, err in zip((1000, 1100), errors, strict=True)
     )
-    assert standings.ties(faster, slower) == is_tied
+    assert ties(faster.score, slower.score) == is_tied

@@ -59,7 +59,7 @@ def queue(gpu: str, places: dict[int, int]) -> dict[str, Any]:
 
 def leaderboard(contest: Contest, board: Any) -> dict[str, Any]:
     problem = contest.problem(board.name)
-    task = problem.task
+    task = problem.definition
     return {
         "id": board.id,
         "name": problem.name,

@@ -11,7 +11,7 @@ from kerneljudge.service.intake import MAX_UPLOAD_BYTES, too_large
 from kerneljudge.service.refusal import Refusal
 
 SMALL_BYTES = 16 << 10  # a form without a file, or the framing around one
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 def limited(request: Request, limit: int = SMALL_BYTES) -> Request:
@@ -20,7 +20,7 @@ def limited(request: Request, limit: int = SMALL_BYTES) -> Request:
         refusal = too_large()
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
-    received, deadline = 0, asyncio.get_running_loop().time() + _PATIENCE_S
+    received, deadline = 0, asyncio.get_running_loop().time() + _TIMEOUT_S
 
     async def receive() -> Message:
         nonlocal received
@@ -28,7 +28,7 @@ def limited(request: Request, limit: int = SMALL_BYTES) -> Request:
             async with asyncio.timeout_at(deadline):
                 message = await request.receive()
         except TimeoutError:
-            cause = f"the upload took over {_PATIENCE_S} s"
+            cause = f"the upload took over {_TIMEOUT_S} s"
             raise Refusal(cause, HTTPStatus.REQUEST_TIMEOUT) from None
         received += len(message.get("body", b""))
         if received > limit:

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kerneljudge.service.standings import CONFIDENCE_Z, Entry, Record
+from kerneljudge.judge.timing.ties import CONFIDENCE_Z
+from kerneljudge.service.standings import Entry, Record
 
 MAX_STEPS = 60
 _MARGIN = 6

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from kerneljudge.judge.job import MODES
+from kerneljudge.job import MODES
 from kerneljudge.service import history, intake, leaderboards
 from kerneljudge.service.accounts import fold
 from kerneljudge.service.standings import Table

@@ -2,13 +2,9 @@
 
 from collections.abc import Callable
 
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.ledger import Ledger
-from kerneljudge.judge.progress import Progress
-from kerneljudge.judge.record import Check
-from kerneljudge.judge.seat import Seat
+from kerneljudge.judge.run import Run
 from kerneljudge.judge.stages import validate_cases
-from kerneljudge.problem.reference import Problem
+from kerneljudge.results import Check
 from kerneljudge.workbench.audit.determinism import determinism
 from kerneljudge.workbench.audit.edges import edges
 from kerneljudge.workbench.audit.sanitizer import sanitizer
@@ -18,18 +14,9 @@ from kerneljudge.workbench.audit.stage import Audit, Stage
 _THOROUGH = ("stability", "determinism", "edges")
 
 
-def audit(
-    job: Job,
-    problem: Problem,
-    seat: Seat,
-    ledger: Ledger,
-    progress: Progress,
-    *,
-    quick: bool = False,
-    sanitize: bool = False,
-) -> None:
-    """A program for `Evaluation.run`. It leaves one check for each stage, however it ends."""
-    shared = Audit(job, problem, seat, ledger, progress)
+def audit(run: Run, *, quick: bool = False, sanitize: bool = False) -> None:
+    """Leaves one check for each stage, however it ends."""
+    shared = Audit(run)
     stages = {**_STAGES, "sanitizer": sanitizer} if sanitize else _STAGES
     checks = {name: Check(name, "skipped", "the run ended before this stage") for name in stages}
     left_out = ""
@@ -49,15 +36,15 @@ def audit(
             if stage.is_fatal or (name == "smoke" and stage.failed):
                 left_out = f"the {name} stage failed"
     finally:
-        progress.checks.extend(checks.values())
+        run.progress.checks.extend(checks.values())
 
 
 def _smoke(stage: Stage) -> None:
     job = stage.audit.job
-    validate_cases(job, stage.audit.problem)
+    validate_cases(stage.audit.run)
     first = next(iter((job.tests or job.benchmarks).values()))
     with stage.attempt(first, more_to_come=False):
-        stage.play(first)
+        stage.run_round(first)
 
 
 def _sweep(stage: Stage) -> None:
@@ -68,7 +55,7 @@ def _sweep(stage: Stage) -> None:
     ):
         for case in cases.values():
             with stage.attempt(case):
-                passed.append(stage.play(case))
+                passed.append(stage.run_round(case))
 
 
 _STAGES: dict[str, Callable[[Stage], None]] = {

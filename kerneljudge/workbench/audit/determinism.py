@@ -1,6 +1,6 @@
 """The determinism stage: one input must give the same bits every time."""
 
-from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.errors import Reason, SubmissionFault
 from kerneljudge.problem.cases import Case
 from kerneljudge.workbench import declared
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
@@ -27,13 +27,13 @@ def determinism(stage: Stage) -> None:
 
 def _repeat(stage: Stage, case: Case) -> None:
     first = WatchedProblem(stage.audit.problem)
-    stage.play(case, first)
+    stage.run_round(case, first)
     for run in range(2, RUNS + 1):
         again = WatchedProblem(stage.audit.problem)
-        stage.play(case, again)
+        stage.run_round(case, again)
         if first_difference(first.input, again.input):
             raise NotApplicable("generate_input gives different inputs for the same seed")
         if difference := first_difference(first.output, again.output):
-            raise WrongAnswer(
-                "non-deterministic", f"between runs 1 and {run} on one input, {difference}"
+            raise SubmissionFault(
+                Reason.NON_DETERMINISTIC, f"between runs 1 and {run} on one input, {difference}"
             )

@@ -25,7 +25,7 @@ def edges(stage: Stage) -> None:
         raise NotApplicable("EDGE_CASES in reference.py is empty")
     for case in cases:
         with stage.attempt(case):
-            stage.play(case)  # the author vouches for these, so nothing is excused
+            stage.run_round(case)  # the author vouches for these, so nothing is excused
             stage.audit.passed_edges.append(case)
 
 
@@ -67,14 +67,14 @@ def _vary(stage: Stage, base: Case, base_bytes: int) -> None:
                 bytes_at[size] = _input_bytes(stage, case)
                 if bytes_at[size] > limit:
                     raise NotApplicable(too_large)
-                _vouch_and_play(stage, case)
+                _checked_reference_output_and_run_round(stage, case)
     for size in _JOINT_SIZES if len(keys) > 1 else ():
         growth = math.prod(max(1, size / _size_in(key, base.args[key])) for key in keys)
         case = _resized(base, keys, size)
         with stage.attempt(case):
             if base_bytes * growth > limit:
                 raise NotApplicable(too_large)
-            _vouch_and_play(stage, case)
+            _checked_reference_output_and_run_round(stage, case)
 
 
 def _resized(case: Case, keys: list[str], size: int) -> Case:
@@ -107,11 +107,11 @@ def _predicted_bytes(bytes_at: dict[int, int], size: int) -> float:
 
 def _input_bytes(stage: Stage, case: Case) -> int:
     with stage.excusing("generate_input"):
-        return pack(stage.audit.problem.generate(case, stage.audit.draw(case))).size
+        return pack(stage.audit.problem.generate(case, stage.audit.input_seed(case))).size
 
 
-def _vouch_and_play(stage: Stage, case: Case) -> None:
+def _checked_reference_output_and_run_round(stage: Stage, case: Case) -> None:
     with stage.excusing("the reference"):
-        blame.vouch(stage.audit.problem, case, stage.audit.draw(case))
-    stage.play(case)
+        blame.checked_reference_output(stage.audit.problem, case, stage.audit.input_seed(case))
+    stage.run_round(case)
     stage.audit.passed_edges.append(case)

@@ -1,18 +1,22 @@
-"""Plays the cases that passed again, with the worker under compute-sanitizer's memcheck."""
+"""Runs the cases that passed again, with the worker under compute-sanitizer's memcheck."""
 
-import contextlib
 import os
 import shutil
-from dataclasses import replace
 
-from kerneljudge.faults import MachineFault, SubmissionFault
-from kerneljudge.judge.entrant import Entrant
-from kerneljudge.judge.seat import Seat
-from kerneljudge.judge.trial import Trial, WrongAnswer
+from kerneljudge.errors import MachineFault, Reason, SubmissionFault
+from kerneljudge.judge.case_run import WrongAnswer
+from kerneljudge.judge.run import Run
 from kerneljudge.problem.cases import Case
+from kerneljudge.problem.seeds import InputSeed
+from kerneljudge.sandbox.instrument import Instrument
+from kerneljudge.sandbox.view import installation
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
 
 _TOOL = "compute-sanitizer"
+_MEMCHECK = (
+    *("--tool", "memcheck", "--print-limit", "1"),
+    *("--report-api-errors", "no", "--show-backtrace", "device"),
+)
 _MARK = "========= "
 _CHATTER = ("COMPUTE-SANITIZER", "ERROR SUMMARY", "Target application", "Error: process")
 
@@ -23,31 +27,36 @@ def sanitizer(stage: Stage) -> None:
     cases += shared.passed_edges
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
-    device = shared.seat.device_info()
+    device = shared.run.manager.device_info()
     if not device or device.kind != "cuda":
         raise NotApplicable(f"{_TOOL} checks only GPUs, and this ran on the CPU")
-    entrant = Entrant(replace(shared.job, sanitizer=_find_tool()))
-    shared.seat.vacate()
-    seat = shared.seat.beside(entrant, shared.ledger)
-    with contextlib.closing(entrant.pool), contextlib.ExitStack() as cleanup:
-        cleanup.callback(seat.vacate)
-        for case in cases:
-            with stage.attempt(case, more_to_come=False):
-                _play(stage, seat, case)
-            if stage.failed:  # each further case would need a new worker, to show the same fault
-                return
+    run = shared.run
+    workers = run.workspace.start_workers(
+        run.manager.submission, instrument=memcheck(_find_tool()), forks=False
+    )
+    run.manager.close_worker()
+    watched = run.with_workers(workers)
+    for case in cases:
+        with stage.attempt(case, more_to_come=False):
+            _run_watched(watched, case, shared.input_seed(case))
+        if stage.failed:  # each further case would need a new worker, to show the same fault
+            return
 
 
-def _play(stage: Stage, seat: Seat, case: Case) -> None:
-    shared = stage.audit
-    trial = Trial(shared.problem, case, seat, shared.ledger)
+def memcheck(tool: str) -> Instrument:
+    environment = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}  # a cached block hides an overrun
+    return Instrument(_TOOL, (tool, *_MEMCHECK), environment, (tool, installation(tool)))
+
+
+def _run_watched(run: Run, case: Case, input_seed: InputSeed) -> None:
+    case_run = run.case_run(case)
     try:
-        trial.play([shared.draw(case)], "open", copy_outputs=True, apart=True)
+        case_run.run_round([input_seed], "open", copy_outputs=True, separate_inputs=True)
     except SubmissionFault as fault:
-        if isinstance(fault, WrongAnswer) or not hasattr(trial, "session"):
+        if isinstance(fault, WrongAnswer) or not hasattr(case_run, "session"):
             raise
-        if report := findings(trial.session.worker.last_output()):
-            raise SubmissionFault("memory-error", f"{_TOOL}: {report}") from None
+        if report := findings(case_run.session.worker.last_output()):
+            raise SubmissionFault(Reason.MEMORY_ERROR, f"{_TOOL}: {report}") from None
         raise
 
 
@@ -60,4 +69,4 @@ def _find_tool() -> str:
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     if tool := shutil.which(_TOOL) or shutil.which(_TOOL, path=f"{toolkit}/bin"):
         return os.path.abspath(tool)
-    raise MachineFault("device", f"{_TOOL} is not on PATH. Install the CUDA toolkit.")
+    raise MachineFault(Reason.DEVICE, f"{_TOOL} is not on PATH. Install the CUDA toolkit.")

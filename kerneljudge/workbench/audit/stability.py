@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from kerneljudge.judge import blame
-from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.judge.case_run import WrongAnswer
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.reference import ProblemRaised
-from kerneljudge.problem.seeds import Draw
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.seeds import InputSeed
 from kerneljudge.wire.inputs import deep_copy, pack
 from kerneljudge.workbench import declared
 from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
@@ -82,13 +82,15 @@ _VARIANTS = (
 
 def stability(stage: Stage) -> None:
     audit = stage.audit
-    if not audit.problem.has_answers:
+    if not audit.problem.has_reference:
         raise NotApplicable("reference.py has no ref_kernel to show which inputs have an answer")
     skipped = declared.skipped_variants(audit.problem)
     cases = audit.largest_of_each_dtype()
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
-    cases = [case for case in cases if _alterable(audit.problem.generate(case, audit.draw(case)))]
+    cases = [
+        case for case in cases if _alterable(audit.problem.generate(case, audit.input_seed(case)))
+    ]
     if not cases:
         raise NotApplicable("the input has no floating-point values to alter")
     for case in cases:
@@ -100,21 +102,21 @@ def stability(stage: Stage) -> None:
 
 
 def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
-    problem, draw = stage.audit.problem, stage.audit.draw(case)
+    problem, input_seed = stage.audit.problem, stage.audit.input_seed(case)
     altered = AlteredProblem(problem, variant.alter)
     with stage.excusing("the reference"):
-        usual = _count_not_finite(snapshot(problem.answer(problem.generate(case, draw))))
-        answer = snapshot(altered.answer(altered.generate(case, draw)))
+        usual = _count_not_finite(snapshot(problem.answer(problem.generate(case, input_seed))))
+        answer = snapshot(altered.answer(altered.generate(case, input_seed)))
         if _count_not_finite(answer) > usual:
             raise NotApplicable("the reference itself overflows or gives NaN")
-        blame.vouch(altered, case, draw)
+        blame.checked_reference_output(altered, case, input_seed)
     watched = WatchedProblem(problem, variant.alter)
     try:
-        stage.play(case, watched)
+        stage.run_round(case, watched)
     except WrongAnswer as wrong:
         if _count_not_finite(watched.output) > usual:
             raise
-        if _beats_reference(altered, case, draw, watched.output, answer):
+        if _beats_reference(altered, case, input_seed, watched.output, answer):
             raise NotApplicable(
                 "the reference loses its accuracy here, and the output is nearer the fp64 answer"
             ) from None
@@ -125,7 +127,7 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
         # An atol chosen for ordinary inputs rejects mere rounding on large ones.
         with stage.excusing("the reference"):
             nudged = [
-                snapshot(problem.answer(_changed(altered.generate(case, draw), nudge)))
+                snapshot(problem.answer(_changed(altered.generate(case, input_seed), nudge)))
                 for nudge in (functools.partial(_nudge, sign) for sign in (1, -1))
             ]
         if not _is_rounding(watched.output, answer, nudged):
@@ -134,18 +136,18 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
             "the checker's tolerance is too tight at this scale: "
             "rounding the inputs moves the reference about as far as the output is off"
         ) from None
-    if _accepts_zeros(altered, case, draw):
+    if _accepts_zeros(altered, case, input_seed):
         raise NotApplicable("the output passes, but at this scale the checker accepts zeros too")
 
 
-def _accepts_zeros(problem: AlteredProblem, case: Case, draw: Draw) -> bool:
+def _accepts_zeros(problem: AlteredProblem, case: Case, input_seed: InputSeed) -> bool:
     """An ordinary atol is far above a tiny answer, so it would let an underflow pass."""
     try:
-        answer = problem.answer(problem.generate(case, draw))
+        answer = problem.answer(problem.generate(case, input_seed))
         zeros = map_tensors(answer, zeroed)
         if are_equal(zeros, answer) or not tensors_of(answer):
             return False
-        return problem.check(problem.generate(case, draw), zeros, briefly=True)[0]
+        return problem.check(problem.generate(case, input_seed), zeros, briefly=True)[0]
     except ProblemRaised:
         return False
 
@@ -158,11 +160,11 @@ def _only_integers_differ(output: Snapshot, answer: Snapshot) -> bool:
 
 
 def _beats_reference(
-    problem: AlteredProblem, case: Case, draw: Draw, output: Snapshot, answer: Snapshot
+    problem: AlteredProblem, case: Case, input_seed: InputSeed, output: Snapshot, answer: Snapshot
 ) -> bool:
     """An overflow inside the reference need not show in its answer: rsqrt(inf) is just 0."""
     try:
-        exact = snapshot(problem.answer(map_tensors(problem.generate(case, draw), widened)))
+        exact = snapshot(problem.answer(map_tensors(problem.generate(case, input_seed), widened)))
     except ProblemRaised:
         return False
     if not output.keys() == answer.keys() == exact.keys():

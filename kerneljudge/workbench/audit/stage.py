@@ -2,21 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 
-from kerneljudge.faults import Fault, ProblemFault
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.ledger import Ledger
-from kerneljudge.judge.progress import Progress
-from kerneljudge.judge.record import Check, Failure
-from kerneljudge.judge.seat import Seat
-from kerneljudge.judge.stages import CASE_ERRORS, as_fault, ends_the_run
-from kerneljudge.judge.trial import Trial, WrongAnswer
+from kerneljudge.errors import Fault, ProblemFault
+from kerneljudge.judge.failures import CASE_ERRORS, as_fault, ends_the_run
+from kerneljudge.judge.run import Run
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.reference import Problem, ProblemRaised
-from kerneljudge.problem.seeds import Draw, public_draw, redact
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.interface import Problem
+from kerneljudge.problem.seeds import InputSeed, public_seed, redact
+from kerneljudge.results import Check, Failure
 
 NOTHING_PASSED = "no case passed the sweep, so there is none to start from"
 
@@ -38,21 +35,17 @@ class Start:
     dtypes: frozenset[torch.dtype]
 
 
-@dataclass
 class Audit:
     """What the stages share."""
 
-    job: Job
-    problem: Problem
-    seat: Seat
-    ledger: Ledger
-    progress: Progress
-    passed_tests: list[Start] = field(default_factory=list)
-    passed_benchmarks: list[Start] = field(default_factory=list)
-    passed_edges: list[Case] = field(default_factory=list)
+    def __init__(self, run: Run) -> None:
+        self.run, self.job, self.problem = run, run.job, run.problem
+        self.passed_tests: list[Start] = []
+        self.passed_benchmarks: list[Start] = []
+        self.passed_edges: list[Case] = []
 
-    def draw(self, case: Case) -> Draw:
-        return public_draw(case, self.job.secret)
+    def input_seed(self, case: Case) -> InputSeed:
+        return public_seed(case, self.job.secret)
 
     def starting_points(self) -> list[list[Start]]:
         """For each set of dtypes, its tests, smallest first, or else its smallest benchmark."""
@@ -86,7 +79,7 @@ class Stage:
         except _Stopped:
             self.is_fatal = True
         except CASE_ERRORS as error:
-            self._fail("", as_fault(error))
+            self._fail("", as_fault(error, self.audit.problem))
             self.is_fatal = True
         else:
             self._finished = True
@@ -95,39 +88,43 @@ class Stage:
     def attempt(self, case: Case, variant: str = "", more_to_come: bool = True) -> Iterator[None]:
         """Counts its body as passed, failed or not applicable, by what that raises."""
         label = f"{case.spec} ({variant})" if variant else case.spec
-        self._seeds.add(self.audit.draw(case).argument or 0)
-        self.audit.progress.begin(self.name, self.passed + self.failed + self.not_applicable, case)
+        self._seeds.add(self.audit.input_seed(case).argument or 0)
+        self.audit.run.progress.begin(
+            self.name, self.passed + self.failed + self.not_applicable, case
+        )
         try:
-            self.audit.seat.next_case()
+            self.audit.run.manager.trim()
             yield
         except NotApplicable as reason:
             self.not_applicable += 1
             self._details.append(f"{label}: not applicable: {self._redact(str(reason))}")
         except CASE_ERRORS as error:
-            fault = as_fault(error)
+            fault = as_fault(error, self.audit.problem)
             self._fail(label, fault)
             if ends_the_run(fault):
                 raise _Stopped from None
-            if more_to_come and not isinstance(fault, WrongAnswer):
-                self.audit.seat.replace(cases_left=1)
+            if more_to_come:
+                self.audit.run.manager.recover(fault, cases_left=1)
         else:
             self.passed += 1
 
-    def play(self, case: Case, problem: Problem | None = None) -> Start:
+    def run_round(self, case: Case, problem: Problem | None = None) -> Start:
         """One checked call in the worker."""
         audit = self.audit
-        trial = Trial(problem or audit.problem, case, audit.seat, audit.ledger)
-        return Start(case, trial.play([audit.draw(case)]).input_bytes, trial.input_dtypes)
+        case_run = audit.run.case_run(case, problem)
+        return Start(
+            case, case_run.run_round([audit.input_seed(case)]).input_bytes, case_run.input_dtypes
+        )
 
     @contextlib.contextmanager
     def excusing(self, culprit: str) -> Iterator[None]:
         """The problem never promised to handle an input that the audit made up."""
         try:
-            with self.audit.ledger.charge("check"):
+            with self.audit.run.stopwatch.measure("check"):
                 yield
-                self.audit.problem.settle()
+                self.audit.problem.synchronize()
         except ProblemRaised as raised:
-            self.audit.problem.settle()  # a lost GPU context can't be excused
+            self.audit.problem.synchronize()  # a lost GPU context can't be excused
             raise NotApplicable(f"{culprit} raised {raised.summary}") from None
         except ProblemFault as fault:
             raise NotApplicable(fault.message) from None
@@ -158,7 +155,7 @@ class Stage:
         self._details.append(f"{described}\n{detail}".rstrip())
         if not self._first_failure:
             self._first_failure = f"{fault.reason} at {label}" if label else fault.reason
-        progress = self.audit.progress
+        progress = self.audit.run.progress
         progress.fatal = progress.fatal or Failure(fault.owner, fault.reason, message, detail)
 
     def _redact(self, text: str) -> str:
@@ -166,5 +163,5 @@ class Stage:
         if job.secret is None:
             return text
         cases = (*job.tests.values(), *job.benchmarks.values())
-        own = (self.audit.draw(case).argument or 0 for case in cases)
+        own = (self.audit.input_seed(case).argument or 0 for case in cases)
         return redact(text, [job.secret, *self._seeds, *own])

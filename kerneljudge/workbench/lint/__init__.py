@@ -1,13 +1,10 @@
 """Tests a problem before a contest does. docs/lint.md describes each check."""
 
-from kerneljudge.faults import MachineFault, Owner, ProblemFault
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.ledger import Ledger
-from kerneljudge.judge.progress import Progress
-from kerneljudge.judge.record import Failure, Notice
-from kerneljudge.judge.seat import Seat
+from kerneljudge.errors import MachineFault, Owner, ProblemFault, Reason
+from kerneljudge.judge.run import Run
 from kerneljudge.judge.stages import validate_cases
-from kerneljudge.problem.reference import Problem, ProblemRaised, is_out_of_memory
+from kerneljudge.problem.guard import ProblemRaised, is_out_of_memory
+from kerneljudge.results import Failure, Notice, WarningCode
 from kerneljudge.workbench.lint import (
     answers,
     cost,
@@ -19,14 +16,16 @@ from kerneljudge.workbench.lint import (
 from kerneljudge.workbench.lint.findings import Findings
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 
-_UNTESTED = Notice("not-probed", "with no ref_kernel, the checker was never shown a right answer")
+_UNTESTED = Notice(
+    WarningCode.NOT_PROBED, "with no ref_kernel, the checker was never shown a right answer"
+)
 
 
-def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progress) -> None:
-    """A program for `Evaluation.run`. There is no submission, so the seat stays empty."""
+def lint(run: Run) -> None:
+    job, problem, stopwatch, progress = run.job, run.problem, run.stopwatch, run.progress
     stages = {"test": job.tests, "benchmark": job.benchmarks}
     cases = [(stage, *entry) for stage, listed in stages.items() for entry in listed.items()]
-    validate_cases(job, problem)
+    validate_cases(run)
 
     tested, timed = ({case.spec for case in listed.values()} for listed in stages.values())
     findings = Findings()
@@ -35,7 +34,12 @@ def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progr
         if case.spec not in subjects:
             notes = findings.about(f"{stage} {index} ({case.spec})")
             subjects[case.spec] = Subject(
-                problem, case, ledger, notes, case.spec in tested, case.spec in timed or not timed
+                problem,
+                case,
+                stopwatch,
+                notes,
+                case.spec in tested,
+                case.spec in timed or not timed,
             )
     try:
         for stage, index, case in cases:
@@ -48,16 +52,16 @@ def lint(job: Job, problem: Problem, seat: Seat, ledger: Ledger, progress: Progr
                 subject.notes.skip_rest("lint stopped before it could ask")
             progress.checks += findings.checks()
 
-    if not problem.has_answers:
+    if not problem.has_reference:
         progress.warnings.append(_UNTESTED)
     progress.checks.append(optional_names.check(job, problem))
     progress.checks.append(seeds.seed_range(problem.seed_bits))
     costs = {spec: subject.cost for spec, subject in subjects.items()}
-    progress.checks.append(cost.estimate(job, costs))
+    progress.checks.append(cost.estimate(job, run.settings, costs))
     if failed := [check for check in progress.checks if check.status == "fail"]:
         message = f"the problem is unsound: it fails {', '.join(check.name for check in failed)}"
         detail = "\n".join(f"{check.name}: {check.summary}" for check in failed)
-        progress.fatal = Failure(Owner.PROBLEM, "unsound", message, detail)
+        progress.fatal = Failure(Owner.PROBLEM, Reason.UNSOUND, message, detail)
 
 
 def _examine(subject: Subject) -> None:
@@ -71,7 +75,7 @@ def _examine(subject: Subject) -> None:
     except Exception as error:
         if not is_out_of_memory(error):  # for lint's own copies and wrong answers
             raise
-        raise MachineFault("device", f"this case does not fit in memory:\n{error}") from None
+        raise MachineFault(Reason.DEVICE, f"this case does not fit in memory:\n{error}") from None
     else:
         subject.notes.passed("problem-runs")
         subject.notes.skip_rest(why_unasked)
@@ -84,9 +88,9 @@ def _ask_questions(subject: Subject) -> str:
     if not seeds.ask_repeatable(subject):
         return "one seed gives different inputs"
     seeds.ask_varies(subject)
-    accepted = answers.ask_reference(subject) if subject.problem.has_answers else None
+    accepted = answers.ask_reference(subject) if subject.problem.has_reference else None
     seeds.ask_large_seeds(subject, with_answers=accepted is not None)
-    if not subject.problem.has_answers:
+    if not subject.problem.has_reference:
         wrong_answers.ask_without_reference(subject)
         return "reference.py defines no ref_kernel"
     if accepted is None:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.record import Check
-from kerneljudge.judge.stages import MEASURING_SHARE
-from kerneljudge.judge.statistics import FEWEST_ROUNDS, MAX_CALLS
+from kerneljudge.job import Job
+from kerneljudge.judge.stages import measuring_budget_s
+from kerneljudge.judge.timing.statistics import FEWEST_ROUNDS, MAX_CALLS
+from kerneljudge.results import Check
+from kerneljudge.settings import Settings
 
 _WARM_UP_CALLS = 3
 _MIB = 1 << 20
@@ -36,19 +37,16 @@ class Cost:
         return 2 * (self.input_bytes + self.output_bytes + self.scratch_bytes)
 
 
-def estimate(job: Job, costs: Mapping[str, Cost]) -> Check:
+def estimate(job: Job, settings: Settings, costs: Mapping[str, Cost]) -> Check:
     if not all("check" in cost.seconds for cost in costs.values()):
         return Check("ranked-run", "skipped", "not every case had an answer to time the checker on")
-    settings = job.settings
-    budget_s = settings.budget_s
-    if job.benchmark_timeout_s:
-        budget_s = min(budget_s, MEASURING_SHARE * job.benchmark_timeout_s)
+    budget_s = measuring_budget_s(job, settings)
 
     details = []
     tests_s = sum(costs[case.spec].call_s for case in job.tests.values())
     least_s = most_s = 0.0
-    ranked = list((job.benchmarks or job.tests).items())  # a cases file has only tests
-    ranked = ranked[-1:] if job.contest_ranking == "last" else ranked
+    cases = job.benchmarks or job.tests  # a cases file has only tests
+    ranked = (cases if job.custom_cases else job.problem.ranked(cases)).items()
     for position, (index, case) in enumerate(ranked):
         cost, cases_left = costs[case.spec], len(ranked) - position
         floor_s = (_WARM_UP_CALLS + FEWEST_ROUNDS) * cost.call_s
@@ -62,7 +60,7 @@ def estimate(job: Job, costs: Mapping[str, Cost]) -> Check:
             line += f"; the budget allows under {settings.min_rounds} rounds"
         details.append(line)
     for stage, needed_s, limit_s in (
-        ("tests", tests_s, job.test_timeout_s),
+        ("tests", tests_s, job.problem.test_timeout_s),
         ("benchmarks", least_s, job.benchmark_timeout_s),
     ):
         if limit_s and needed_s > limit_s:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kerneljudge.judge.record import Check
+from kerneljudge.results import Check
 
 # "excused" fails only if no case passes; "notable" is what an `info` counts.
 Outcome = Literal["pass", "fail", "skipped", "excused", "notable"]

@@ -1,9 +1,10 @@
 """Tries the optional names in reference.py, whose mistakes would otherwise reach contestants."""
 
-from kerneljudge.faults import ProblemFault
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.record import Check
-from kerneljudge.problem.reference import Problem, ProblemRaised
+from kerneljudge.errors import ProblemFault
+from kerneljudge.job import Job
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.interface import Problem
+from kerneljudge.results import Check
 from kerneljudge.workbench import declared
 
 _CHECK = "optional-names"

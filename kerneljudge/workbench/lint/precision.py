@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from kerneljudge.problem.comparison import compare
-from kerneljudge.problem.reference import ProblemRaised
+from kerneljudge.problem.checking.comparison import compare
+from kerneljudge.problem.guard import ProblemRaised
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 from kerneljudge.workbench.values import (
     are_equal,

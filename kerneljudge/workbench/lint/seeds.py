@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import torch
 
-from kerneljudge.faults import ProblemFault
-from kerneljudge.judge.blame import vouch
-from kerneljudge.judge.record import Check
+from kerneljudge.errors import ProblemFault
+from kerneljudge.judge.blame import checked_reference_output
 from kerneljudge.judge.soundness import same_values, seed_notices
-from kerneljudge.problem.reference import ProblemRaised
-from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.seeds import InputSeed, fresh_seed, public_seed
+from kerneljudge.results import Check
 from kerneljudge.wire.inputs import Packed
 from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 from kerneljudge.workbench.values import distinct_values, non_finite
@@ -53,7 +53,7 @@ def ask_repeatable(subject: Subject) -> bool:
 
 def ask_varies(subject: Subject) -> None:
     assert subject.kept
-    subject.input_varies = not _same_input(subject.kept, subject.packed(subject.other_draw))
+    subject.input_varies = not _same_input(subject.kept, subject.packed(subject.other_seed))
     if subject.input_varies:
         subject.notes.passed("input-varies")
     elif subject.timed:
@@ -66,22 +66,22 @@ def ask_large_seeds(subject: Subject, *, with_answers: bool) -> None:
     neighbours = {}
     if subject.timed:
         largest = (1 << subject.problem.seed_bits) - 1
-        neighbours[f"seed {largest}"] = fresh_draw(largest), fresh_draw(largest - 1)
+        neighbours[f"seed {largest}"] = fresh_seed(largest), fresh_seed(largest - 1)
     if subject.tested:
         neighbours[f"the secret {_LARGEST_SECRET}"] = (
-            public_draw(subject.case, _LARGEST_SECRET),
-            public_draw(subject.case, _LARGEST_SECRET - 1),
+            public_seed(subject.case, _LARGEST_SECRET),
+            public_seed(subject.case, _LARGEST_SECRET - 1),
         )
     assert subject.kept
     usual = _Texture.of(subject.kept)
     flaws = []
-    for name, (draw, neighbour) in neighbours.items():
+    for name, (input_seed, neighbour) in neighbours.items():
         # A secret doesn't reach a seed that the case leaves to generate_input's default.
-        must_differ = subject.input_varies and draw.argument is not None
+        must_differ = subject.input_varies and input_seed.argument is not None
         try:
-            flaw = _flaw(subject, usual, draw, neighbour if must_differ else None)
+            flaw = _flaw(subject, usual, input_seed, neighbour if must_differ else None)
             if not flaw and with_answers:
-                vouch(subject.problem, subject.case, draw)
+                checked_reference_output(subject.problem, subject.case, input_seed)
         except ProblemRaised as raised:
             raise_unless_own_fault(subject.problem, raised)
             flaw = f"the problem raises {raised.summary}"
@@ -95,8 +95,10 @@ def ask_large_seeds(subject: Subject, *, with_answers: bool) -> None:
         subject.notes.passed("large-seeds")
 
 
-def _flaw(subject: Subject, usual: _Texture, draw: Draw, neighbour: Draw | None) -> str:
-    packed = subject.packed(draw)
+def _flaw(
+    subject: Subject, usual: _Texture, input_seed: InputSeed, neighbour: InputSeed | None
+) -> str:
+    packed = subject.packed(input_seed)
     large = _Texture.of(packed)
     if new := large.non_finite - usual.non_finite:
         return f"the input holds {' and '.join(sorted(new))}"

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
-from kerneljudge.faults import MachineFault, ProblemFault
-from kerneljudge.judge.ledger import Ledger
+from kerneljudge.errors import MachineFault, ProblemFault, Reason
+from kerneljudge.judge.stopwatch import Stopwatch
 from kerneljudge.problem.cases import Case
+from kerneljudge.problem.guard import ProblemRaised, is_out_of_memory
 from kerneljudge.problem.helpers import set_seed
-from kerneljudge.problem.reference import Problem, ProblemRaised, is_out_of_memory
-from kerneljudge.problem.seeds import Draw, fresh_draw, public_draw
+from kerneljudge.problem.interface import Problem
+from kerneljudge.problem.seeds import InputSeed, fresh_seed, public_seed
 from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
@@ -26,9 +27,9 @@ def raise_unless_own_fault(problem: Problem, raised: ProblemRaised) -> None:
     if isinstance(fault := raised.as_fault("the problem"), MachineFault):
         raise fault from None
     try:
-        problem.settle()
+        problem.synchronize()
     except ProblemRaised:
-        raise MachineFault("device", f"the GPU context was lost:\n{raised.text}") from None
+        raise MachineFault(Reason.DEVICE, f"the GPU context was lost:\n{raised.text}") from None
 
 
 @contextlib.contextmanager
@@ -39,12 +40,18 @@ def _sending() -> Iterator[None]:
         if is_out_of_memory(error):
             raise
         message = f"the input can't be sent to a submission: {error}"
-        raise ProblemFault("bad-input", message) from None
+        raise ProblemFault(Reason.BAD_INPUT, message) from None
 
 
 class Subject:
     def __init__(
-        self, problem: Problem, case: Case, ledger: Ledger, notes: Notes, tested: bool, timed: bool
+        self,
+        problem: Problem,
+        case: Case,
+        stopwatch: Stopwatch,
+        notes: Notes,
+        tested: bool,
+        timed: bool,
     ) -> None:
         self.problem, self.case, self.notes = problem, case, notes
         self.tested, self.timed = tested, timed
@@ -52,32 +59,36 @@ class Subject:
         self.kept: Packed | None = None  # the case's own input, which no call is given
         self._copies = False
         self.cost = Cost()
-        self.draw = public_draw(case, None)
-        self.other_draw = fresh_draw(((self.draw.argument or 0) + 1) % (1 << problem.seed_bits))
-        self._ledger = ledger
+        self.input_seed = public_seed(case, None)
+        self.other_seed = fresh_seed(
+            ((self.input_seed.argument or 0) + 1) % (1 << problem.seed_bits)
+        )
+        self._stopwatch = stopwatch
         self._global_seeds = itertools.count()
 
-    def generate(self, draw: Draw | None = None) -> Any:
-        if self.kept and self._copies and not draw:
-            with _sending(), self._ledger.charge("generate"):
+    def generate(self, input_seed: InputSeed | None = None) -> Any:
+        if self.kept and self._copies and not input_seed:
+            with _sending(), self._stopwatch.measure("generate"):
                 data = self.kept.copy()
         else:
             with self._timed("generate"):
-                data = self.problem.generate(self.case, draw or self.draw)
+                data = self.problem.generate(self.case, input_seed or self.input_seed)
         # A contest makes other inputs in between, so the generators' state can't be relied on.
         set_seed(next(self._global_seeds))
         return data
 
-    def packed(self, draw: Draw | None = None) -> Packed:
-        data = self.generate(draw)
+    def packed(self, input_seed: InputSeed | None = None) -> Packed:
+        data = self.generate(input_seed)
         with _sending():
             return pack(data)
 
     def answer(
-        self, draw: Draw | None = None, change: Callable[[torch.Tensor], torch.Tensor] | None = None
+        self,
+        input_seed: InputSeed | None = None,
+        change: Callable[[torch.Tensor], torch.Tensor] | None = None,
     ) -> Any:
         """ref_kernel's answer, after `change` is applied to each of the input's tensors."""
-        data = self.generate(draw)
+        data = self.generate(input_seed)
         if change:
             data = map_tensors(data, change)
         with self._timed("kernel", typical=change is None):
@@ -107,15 +118,15 @@ class Subject:
 
     @contextlib.contextmanager
     def _timed(self, account: str, *, typical: bool = True) -> Iterator[None]:
-        self.problem.settle()
+        self.problem.synchronize()
         held = 0
         if torch.cuda.is_initialized():
             torch.cuda.reset_peak_memory_stats()
             held = torch.cuda.memory_allocated()
         began = time.perf_counter()
-        with self._ledger.charge(account):
+        with self._stopwatch.measure(account):
             yield
-            self.problem.settle()
+            self.problem.synchronize()
         if typical:
             peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
             self.cost.record(account, time.perf_counter() - began, peak - held)

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from kerneljudge.problem.seeds import fresh_draw
-from kerneljudge.problem.tolerance import NUMERIC_DTYPES
+from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES
+from kerneljudge.problem.seeds import fresh_seed
 from kerneljudge.workbench.lint.numbers import boxed
 from kerneljudge.workbench.lint.subject import Subject
 from kerneljudge.workbench.values import (
@@ -113,10 +113,10 @@ def _note_accepted(
 
 
 def _ask_other_seed(subject: Subject, right: Any) -> None:
-    question, first = "rejects-other-seed", subject.other_draw.argument or 0
+    question, first = "rejects-other-seed", subject.other_seed.argument or 0
     seeds = ((first + step) % (1 << subject.problem.seed_bits) for step in range(_MOST_TRIED))
     for seed in seeds if subject.input_varies else ():
-        if not are_equal(other := subject.answer(fresh_draw(seed)), right):
+        if not are_equal(other := subject.answer(fresh_seed(seed)), right):
             _ask_rejected(subject, right, question, [("", other)])
             return
     if subject.timed and subject.input_varies:

@@ -4,18 +4,19 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from kerneljudge.devices.base import Device
+from kerneljudge.errors import Reason
 from kerneljudge.judge import profiles
-from kerneljudge.judge.record import Baseline, CaseResult, Timing, Work
-from kerneljudge.judge.seat import ImportFault
-from kerneljudge.judge.stages import CASE_ERRORS
-from kerneljudge.judge.trial import WrongAnswer
+from kerneljudge.judge.case_run import WrongAnswer
+from kerneljudge.judge.devices.base import Device
+from kerneljudge.judge.failures import CASE_ERRORS
+from kerneljudge.judge.manager import ImportFault
+from kerneljudge.judge.timing.ties import Score, ratio
 from kerneljudge.problem.cases import Case
+from kerneljudge.results import Baseline, CaseResult, Timing, WarningCode, Work
 from kerneljudge.wire.messages import Preload
-from kerneljudge.workbench.roofline.bench import Bench, in_one_line
-from kerneljudge.workbench.roofline.crew import COMPILED, rehearsal_module
-from kerneljudge.workbench.roofline.difference import ratio_of
 from kerneljudge.workbench.roofline.peaks import Peaks
+from kerneljudge.workbench.roofline.timer import KernelTimer, in_one_line
+from kerneljudge.workbench.roofline.workers import COMPILED, precompiler
 
 _GPU_ONLY = {"tuned": "only Triton kernels on a GPU are tuned", "graph": "a CPU has no CUDA graph"}
 _GRAPH_NOTE = "includes copying every input into the graph's buffers"
@@ -32,10 +33,12 @@ class Subject:
 
 
 class Baselines:
-    def __init__(self, benches: Mapping[str, Bench | None], peaks: Peaks, budget_s: float) -> None:
-        """The copy has no bench, since it is a probe."""
-        self._names = list(benches)
-        self._benches = {name: bench for name, bench in benches.items() if bench}
+    def __init__(
+        self, timers: Mapping[str, KernelTimer | None], peaks: Peaks, budget_s: float
+    ) -> None:
+        """The copy has no timer, since it is a probe."""
+        self._names = list(timers)
+        self._timers = {name: timer for name, timer in timers.items() if timer}
         self._peaks, self._budget_s = peaks, budget_s
         self._given_up: dict[str, str] = {}
         self._graphs: dict[str, int] = {}  # that each worker had compiled after its last case
@@ -43,31 +46,33 @@ class Baselines:
     def time(self, subject: Subject) -> list[Baseline]:
         settled = {
             name: Baseline(name, "skipped", reason)
-            for name in self._benches
+            for name in self._timers
             if (reason := self._why_not(name, subject))
         }
-        compilers = [name for name in self._benches if name in COMPILED and name not in settled]
+        compilers = [name for name in self._timers if name in COMPILED and name not in settled]
         settled |= self._compile_side_by_side(compilers, subject)
         return [settled.get(name) or self._time(name, subject) for name in self._names]
 
     def profiled(self, baseline: Baseline, case: Case) -> Baseline:
         """A graph's memory is set aside when it is captured, and its kernels are the eager ones."""
-        bench = self._benches.get(baseline.name)
-        if not (bench and bench.seat.is_taken and baseline.timing) or baseline.name == "graph":
+        timer = self._timers.get(baseline.name)
+        if not (timer and timer.manager.session and baseline.timing) or baseline.name == "graph":
             return baseline
         try:
-            profile = bench.profile(bench.trial(case))
+            profile = timer.profile(timer.run.case_run(case))
         except CASE_ERRORS as error:
             failed = self._failed(baseline.name, error)
             return failed if isinstance(error, WrongAnswer) else baseline
         return replace(baseline, launches=profile.launches, peak_bytes=profile.peak_bytes)
 
     def _why_not(self, name: str, subject: Subject) -> str:
-        if not self._benches[name].problem.has_answers:
+        if not self._timers[name].problem.has_reference:
             return "reference.py has no ref_kernel"
         if name in _GPU_ONLY and not subject.device.has_queue:
             return _GPU_ONLY[name]
-        if name == "graph" and any(each.code == "early-values" for each in subject.result.warnings):
+        if name == "graph" and any(
+            each.code == WarningCode.EARLY_VALUES for each in subject.result.warnings
+        ):
             return "a graph would freeze the input's host values, which change with the seed"
         return self._given_up.get(name, "")
 
@@ -76,27 +81,27 @@ class Baselines:
         failed, workers = {}, {}
         for name in names:
             try:
-                seat = self._benches[name].seat
-                workers[name] = seat.session(subject.device.device, set()).worker
+                manager = self._timers[name].manager
+                workers[name] = manager.open_session(subject.device.device, set()).worker
             except CASE_ERRORS as error:
                 failed[name] = self._failed(name, error)
         for worker in workers.values():
             with contextlib.suppress(*CASE_ERRORS):  # its reply will say why
-                worker.send(Preload([rehearsal_module(subject.result.index)]))
+                worker.send(Preload([precompiler(subject.result.index)]))
         for name, worker in workers.items():
-            bench = self._benches[name]
+            timer = self._timers[name]
             try:
-                with bench.ledger.charge("compile"):
+                with timer.run.stopwatch.measure("compile"):
                     worker.expect("preloaded", worker.deadline())
-                bench.seat.trim()
+                timer.manager.trim()
             except CASE_ERRORS as error:
                 failed[name] = self._failed(name, error)
         return failed
 
     def _time(self, name: str, subject: Subject) -> Baseline:
         try:
-            if bench := self._benches.get(name):
-                timing, _ = bench.time(bench.sampler(subject.case, self._budget_s))
+            if timer := self._timers.get(name):
+                timing, _ = timer.time(timer.sampler(subject.case, self._budget_s))
             else:
                 where = subject.device.device
                 timing = self._peaks.time_copy(subject.work.bytes, where, self._budget_s)
@@ -107,9 +112,9 @@ class Baselines:
 
     def _with_compilations(self, baseline: Baseline, subject: Subject) -> Baseline:
         name = baseline.name
-        bench, before = self._benches[name], self._graphs.get(name)
-        graphs = profiles.compiled_graphs(bench.trial(subject.case), bench.draw()) or 0
-        bench.seat.trim()
+        timer, before = self._timers[name], self._graphs.get(name)
+        graphs = profiles.compiled_graphs(timer.run.case_run(subject.case), timer.input_seed()) or 0
+        timer.manager.trim()
         self._graphs[name] = graphs
         if not graphs:
             return replace(baseline, note="torch.compile captured nothing, so this ran eagerly")
@@ -119,14 +124,14 @@ class Baselines:
         return replace(baseline, recompiled=recompiled, note="recompiled" * recompiled)
 
     def _failed(self, name: str, error: Exception) -> Baseline:
-        fault = self._benches.get(name, self._peaks.bench).recover(error)
+        fault = self._timers.get(name, self._peaks.timer).recover(error)
         self._graphs.pop(name, None)
-        if fault.reason == "timeout" or isinstance(fault, ImportFault):
+        if fault.reason == Reason.TIMEOUT or isinstance(fault, ImportFault):
             self._given_up[name] = f"not tried again after its {fault.reason}"
         return Baseline(name, "fail", in_one_line(fault))
 
 
 def _against(name: str, timing: Timing, subject: Subject) -> Baseline:
     assert subject.result.timing
-    ratio = ratio_of(subject.result.timing, timing)
-    return Baseline(name, "pass", _GRAPH_NOTE * (name == "graph"), timing, ratio, 1 / ratio.value)
+    found = ratio(Score.of(subject.result.timing), Score.of(timing))
+    return Baseline(name, "pass", _GRAPH_NOTE * (name == "graph"), timing, found, 1 / found.value)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from kerneljudge.devices.port import bytes_spanned
+from kerneljudge.wire.outputs import bytes_spanned
 from kerneljudge.workbench.values import tensors_of
 
 _CHUNK = 1 << 24

@@ -11,7 +11,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from kerneljudge.faults import MachineFault, usage_fault
+from kerneljudge.errors import UsageError
+from kerneljudge.judge.timing.ties import Score
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.text import UnreadableText, read_text
 
@@ -31,6 +32,10 @@ class Entry:
     slack_ns: float
     method: str
     torch: str
+
+    @property
+    def score(self) -> Score:
+        return Score.of_case(self.mean_ns, self.err_ns, self.method, self.slack_ns, audited=False)
 
 
 def case_key(case: Case) -> str:
@@ -99,7 +104,7 @@ class History:
                 return {"format": FORMAT, "version": VERSION, "hardware": {}}
             content = json.loads(text, object_pairs_hook=self._distinct)
         except UnreadableText as error:
-            raise usage_fault(f"--record {error}") from None
+            raise UsageError(f"--record {error}") from None
         except json.JSONDecodeError as error:
             raise self._refusal(f"line {error.lineno} is not JSON: {error.msg}") from None
         except (ValueError, RecursionError):
@@ -152,8 +157,8 @@ class History:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _refusal(self, reason: str) -> MachineFault:
-        return usage_fault(f"--record {self._name}: {reason}")
+    def _refusal(self, reason: str) -> UsageError:
+        return UsageError(f"--record {self._name}: {reason}")
 
 
 def _entry(stored: Any) -> Entry:

@@ -2,15 +2,14 @@
 
 import torch
 
-from kerneljudge.judge.entrant import Entrant
-from kerneljudge.judge.job import Job
-from kerneljudge.judge.record import Peak, Timing
-from kerneljudge.judge.stages import CASE_ERRORS
+from kerneljudge.judge.failures import CASE_ERRORS
+from kerneljudge.judge.workers import Workers
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.reference import Problem
+from kerneljudge.problem.formats.popcorn.reference import PopcornProblem
+from kerneljudge.results import Peak, Timing
 from kerneljudge.workbench.roofline import probes
-from kerneljudge.workbench.roofline.bench import Bench, in_one_line
 from kerneljudge.workbench.roofline.datasheets import datasheet
+from kerneljudge.workbench.roofline.timer import KernelTimer, in_one_line
 
 _PROBE_BUDGET_S = 3.0
 _GPU_COPY_BYTES = 1 << 30
@@ -26,11 +25,12 @@ _FIRST_CAPABILITY = {"fp4": (10, 0), "fp8": (8, 9), "bf16": (8, 0), "tf32": (8, 
 class Peaks:
     """Each is measured when it is first needed."""
 
-    def __init__(self, job: Job, entrant: Entrant, own: Bench) -> None:
-        problem = Problem(probes, job.folder, set(), job.settings.timeout_s)
-        self.bench = own.beside(problem, entrant)
+    def __init__(self, workers: Workers, own: KernelTimer) -> None:
+        settings = own.run.settings
+        problem = PopcornProblem(probes, own.run.workspace.folder, set(), settings.timeout_s)
+        self.timer = own.beside(problem, workers)
         self.found: dict[str, Peak] = {}
-        self._budget_s = min(_PROBE_BUDGET_S, job.settings.budget_s)
+        self._budget_s = min(_PROBE_BUDGET_S, settings.budget_s)
 
     def memory(self, device: torch.device) -> Peak:
         size = _CPU_COPY_BYTES
@@ -57,15 +57,15 @@ class Peaks:
     def time_copy(self, moved_bytes: int, device: torch.device, budget_s: float) -> Timing:
         """It reads half of the bytes and writes the other half."""
         words = max(1, moved_bytes // (2 * probes.WORD_BYTES))
-        return self.bench.time(self.bench.sampler(_case("copy", words, device), budget_s))[0]
+        return self.timer.time(self.timer.sampler(_case("copy", words, device), budget_s))[0]
 
     def _peak(self, name: str, case: Case, device: torch.device, amount: int, note: str) -> Peak:
         if name not in self.found:
             try:
-                timing, _ = self.bench.time(self.bench.sampler(case, self._budget_s))
+                timing, _ = self.timer.time(self.timer.sampler(case, self._budget_s))
                 rate = amount / max(timing.best_ns, timing.err_ns) * 1e9
             except CASE_ERRORS as error:
-                rate, note = None, f"{note} failed: {in_one_line(self.bench.recover(error))}"
+                rate, note = None, f"{note} failed: {in_one_line(self.timer.recover(error))}"
             sheet = datasheet(torch.cuda.get_device_name(device)) if device.type == "cuda" else {}
             self.found[name] = Peak(name, rate, sheet.get(name), note)
         return self.found[name]

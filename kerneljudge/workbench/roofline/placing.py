@@ -4,7 +4,7 @@ from typing import Literal
 
 import torch
 
-from kerneljudge.judge.record import Notice, Peak, RooflineCase, Timing, Work
+from kerneljudge.results import Notice, Peak, RooflineCase, Timing, WarningCode, Work
 from kerneljudge.workbench.roofline.peaks import Peaks
 
 _CREDIBLE_SHARE = 1.1
@@ -50,10 +50,10 @@ def doubts(case: RooflineCase, timing: Timing) -> list[Notice]:
             "it beats the measured peak: the data fits in a cache, it works in a lower precision "
             "(see --precision), or it needs fewer operations or bytes than were counted"
         )
-        return [Notice("above-peak", message)]
+        return [Notice(WarningCode.ABOVE_PEAK, message)]
     least_ns = case.share_of_peak * timing.mean_ns
     copies = (each.timing for each in case.baselines if each.name == "copy" and each.timing)
     if any(copy.mean_ns > _SMALL_FACTOR * least_ns for copy in copies):
         message = "too small to reach the roof, as even a copy doesn't; hold it against the copy"
-        return [Notice("small-case", message)]
+        return [Notice(WarningCode.SMALL_CASE, message)]
     return []

@@ -1,4 +1,4 @@
-"""A problem and its kernel in one: a copy, or a square matmul in some precision."""
+"""The problem that measures a device's peaks. Its kernel is in `worker.probes`."""
 
 import torch
 
@@ -45,25 +45,6 @@ def generate_input(kind: str, size: int, device: str, seed: int) -> Input:
         return kind, [*random_bytes(size // 2), ones.view(torch.float8_e4m3fn)]
     pair = torch.randn(2, size, size, device=where, generator=generator).to(_DTYPES[kind])
     return kind, [*pair, torch.ones((), device=where)] if kind == "fp8" else [*pair]
-
-
-def custom_kernel(data: Input) -> torch.Tensor:
-    kind, (first, *rest) = data
-    if kind == "copy":
-        # A plain copy is a call to the driver; this is a kernel, as a submission's would be.
-        return torch.bitwise_not(first, out=rest[0] if rest else None)
-    second = rest[0]
-    if kind == "int8":
-        return torch._int_mm(first, second.T)
-    if kind == "fp4":
-        first, second = (each.view(torch.float4_e2m1fn_x2) for each in (first, second))
-    if kind in ("fp8", "fp4"):
-        scale, fast = rest[1], kind == "fp8"
-        return torch._scaled_mm(
-            first, second.T, scale, scale, out_dtype=torch.bfloat16, use_fast_accum=fast
-        )
-    torch.backends.cuda.matmul.allow_tf32 = kind == "tf32"
-    return first @ second.T
 
 
 def check_implementation(data: Input, output: torch.Tensor) -> tuple[bool, str]:

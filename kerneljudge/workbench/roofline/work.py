@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import torch
 
-from kerneljudge.devices.host_memory import aligned
-from kerneljudge.judge.record import Work
-from kerneljudge.judge.trial import Trial
-from kerneljudge.problem.reference import ProblemRaised
-from kerneljudge.problem.seeds import Draw
+from kerneljudge.judge.case_run import CaseRun
+from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.seeds import InputSeed
+from kerneljudge.results import Work
+from kerneljudge.wire.host_memory import aligned
 from kerneljudge.wire.messages import FLAGS_BYTES
 from kerneljudge.wire.outputs import ARENA, HOST
 from kerneljudge.workbench.roofline.footprint import Accesses, covered_bytes
@@ -27,12 +27,12 @@ _PRECISIONS = {
 }
 
 
-def count_work(trial: Trial, draw: Draw) -> Work:
-    flops, flops_source = trial.problem.flops(trial.case), "count_flops"
+def count_work(case_run: CaseRun, input_seed: InputSeed) -> Work:
+    flops, flops_source = case_run.problem.flops(case_run.case), "count_flops"
     if flops is None:
-        flops, flops_source = _counted_flops(trial, draw), "flop-counter"
-    traced = _traced(trial, draw)
-    read, written, precision = traced or _as_passed(trial, draw)
+        flops, flops_source = _counted_flops(case_run, input_seed), "flop-counter"
+    traced = _traced(case_run, input_seed)
+    read, written, precision = traced or _as_passed(case_run, input_seed)
     bytes_source = "ref_kernel" if traced else "tensors"
     return Work(
         flops, None if flops is None else flops_source, read, written, bytes_source, precision
@@ -77,28 +77,28 @@ _UNCOUNTED_PRODUCTS = {
 }
 
 
-def _counted_flops(trial: Trial, draw: Draw) -> float | None:
+def _counted_flops(case_run: CaseRun, input_seed: InputSeed) -> float | None:
     """The counter knows matmuls, convolutions and attention, so its 0 means that it can't tell."""
-    if not trial.problem.has_answers:
+    if not case_run.problem.has_reference:
         return None
     from torch.utils.flop_counter import FlopCounterMode
 
-    data, _ = trial.generate(draw)
+    data, _ = case_run.generate(input_seed)
     try:
         with FlopCounterMode(display=False, custom_mapping=_UNCOUNTED_PRODUCTS) as counter:
-            trial.problem.answer(data)
+            case_run.problem.answer(data)
     except ProblemRaised:
         return None
     return float(counter.get_total_flops()) or None
 
 
-def _traced(trial: Trial, draw: Draw) -> _Traffic | None:
-    if not trial.problem.has_answers:
+def _traced(case_run: CaseRun, input_seed: InputSeed) -> _Traffic | None:
+    if not case_run.problem.has_reference:
         return None
-    data, packed = trial.generate(draw)
+    data, packed = case_run.generate(input_seed)
     try:
         with Accesses(packed.storages) as accesses:
-            answer = trial.problem.answer(data)
+            answer = case_run.problem.answer(data)
     except ProblemRaised:
         return None
     if not accesses.read:  # it works through numpy, or with kernels of its own
@@ -110,15 +110,15 @@ def _traced(trial: Trial, draw: Draw) -> _Traffic | None:
     return accesses.bytes_read(), written, precision_of(inputs)
 
 
-def _as_passed(trial: Trial, draw: Draw) -> _Traffic:
+def _as_passed(case_run: CaseRun, input_seed: InputSeed) -> _Traffic:
     """Every input and the submission's outputs. One that lies in an input is only written."""
-    _, packed = trial.generate(draw)
-    played = trial.play([draw], keep_outputs=True)
+    _, packed = case_run.generate(input_seed)
+    round_ = case_run.run_round([input_seed], keep_outputs=True)
     on_host = (each.nbytes() for each in packed.storages if each.device.type == "cpu")
     inputs_end = FLAGS_BYTES + sum(map(aligned, on_host))
     sizes = {
         (span.memory, span.offset, span.size): covered_bytes([tensor])
-        for span, tensor in zip(played.outputs.spans, played.window.tensors, strict=True)
+        for span, tensor in zip(round_.outputs.spans, round_.tensors, strict=True)
     }
     in_inputs = sum(
         size

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kerneljudge.devices.host_memory import usable_bytes
+from kerneljudge.wire.host_memory import usable_bytes
 from kerneljudge.workbench.sweep.rows import Row, Stage
 from kerneljudge.workbench.sweep.space import Configuration
 

@@ -10,12 +10,12 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.executors.gpus import cancelled
-from kerneljudge.faults import MachineFault
-from kerneljudge.worker import processes
+from kerneljudge.sandbox import processes
 
 _POLL_S = 0.02
-_EXIT_PATIENCE_S = 10.0
+_EXIT_TIMEOUT_S = 10.0
 _KEPT_BYTES = 1 << 20
 
 
@@ -39,7 +39,7 @@ def run_child(
                 start_new_session=True,  # so that Ctrl-C is not taken for its crash
             )
         except OSError as error:
-            raise MachineFault("device", f"can't run {command[0]}: {error.strerror}") from None
+            raise MachineFault(Reason.DEVICE, f"can't run {command[0]}: {error.strerror}") from None
         deadline = time.monotonic() + timeout_s
         try:
             while child.poll() is None and time.monotonic() < deadline:
@@ -52,7 +52,7 @@ def run_child(
                 # our signal as that program's error.
                 tree = [child.pid, *processes.descendants(child.pid)]
                 processes.send_signal(tree, signal.SIGKILL)
-                processes.wait_until_ended(tree, time.monotonic() + _EXIT_PATIENCE_S)
+                processes.wait_until_ended(tree, time.monotonic() + _EXIT_TIMEOUT_S)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()

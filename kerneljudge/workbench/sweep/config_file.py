@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from kerneljudge.faults import ProblemFault, usage_fault
+from kerneljudge.errors import ProblemFault, UsageError
 from kerneljudge.params import Value
 from kerneljudge.problem.yamlfile import (
     field_of,
@@ -31,7 +31,7 @@ def read_config(path: Path) -> Description:
     try:
         return _description(read_yaml(path, "a `grid` that gives each parameter its values"))
     except ProblemFault as fault:
-        raise usage_fault(fault.message) from None
+        raise UsageError(fault.message) from None
 
 
 def _description(root: Node) -> Description:

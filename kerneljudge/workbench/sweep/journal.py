@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from kerneljudge.faults import MachineFault, usage_fault
+from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.workbench.sweep.rows import Row, Stage, Status
 from kerneljudge.workbench.sweep.space import Configuration
 
@@ -42,7 +42,7 @@ def open_journal(
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = path.open("a+b")
     except OSError as error:
-        raise usage_fault(
+        raise UsageError(
             f"can't save rows in {path}: {error.strerror}. "
             "Set KERNELJUDGE_CACHE to a folder that you may write to."
         ) from None
@@ -98,9 +98,9 @@ class Journal:
         except (ValueError, TypeError, KeyError):
             known = False
         if not known:
-            raise usage_fault(f"{self.path} does not hold a sweep's rows; remove it")
+            raise UsageError(f"{self.path} does not hold a sweep's rows; remove it")
         if version != VERSION:
-            raise usage_fault(
+            raise UsageError(
                 f"{self.path} has version {version!r}, and this kerneljudge reads only version "
                 f"{VERSION}; upgrade it, or remove the file"
             )
@@ -114,7 +114,7 @@ class Journal:
                 os.fdatasync(self._file)
         except OSError as error:
             message = f"can't save rows in {self.path}: {error.strerror}"
-            raise MachineFault("device", message) from None
+            raise MachineFault(Reason.DEVICE, message) from None
 
 
 def _is_torn(last_line: bytes) -> bool:

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import kerneljudge
-from kerneljudge.executors.base import CPU, HOPELESS_REASONS, Executor, Order, Outcome
+from kerneljudge.errors import Fault, MachineFault, Owner, ProblemFault, Reason
+from kerneljudge.executors.base import CPU, HOPELESS_REASONS, Executor, Outcome
 from kerneljudge.executors.gpus import Gpu, chosen
 from kerneljudge.executors.selection import open_executor
-from kerneljudge.faults import Fault, MachineFault, Owner, ProblemFault
-from kerneljudge.judge.job import SUBMISSION, Job
-from kerneljudge.judge.record import CaseResult, Failure
+from kerneljudge.job import Job
+from kerneljudge.problem.submission import Build
+from kerneljudge.results import CaseResult, Failure
 from kerneljudge.workbench.sweep import machine
 from kerneljudge.workbench.sweep.bench import Bench, Limits
 from kerneljudge.workbench.sweep.journal import digests
@@ -34,15 +35,12 @@ class JudgedBench(Bench):
         gpus: Sequence[int] | None = None,
         kind: str | None = None,
     ) -> None:
-        files = {
-            str(path.relative_to(job.folder)): path.read_bytes()
-            for path in sorted(job.folder.rglob("*"))
-            if path.is_file()
-        }
-        self.name, self.cases = job.name, {i: case.spec for i, case in job.benchmarks.items()}
-        readers = (
-            text for name, text in job.files.items() if name == SUBMISSION or b"param(" in text
-        )
+        assert job.submission
+        own = job.submission.files
+        self.name = job.problem.name
+        self.cases = {index: case.spec for index, case in job.benchmarks.items()}
+        shared = job.problem.worker_files().values()
+        readers = [*(text for text in shared if b"param(" in text), *own.values()]
         self.source = b"\n".join(readers).decode(errors="replace")
         self._job, self._limits, self._ray, self._gpus = job, limits, ray, gpus
         cards = [] if ray else chosen(gpus)
@@ -53,20 +51,18 @@ class JudgedBench(Bench):
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             self.device = machine.chosen_kind(kinds or [CPU], kind)
-            self._order = Order(
+            # The problem's limits are for a whole stage, which a sweep never runs.
+            problem = replace(job.problem, test_timeout_s=None, benchmark_timeout_s=None)
+            self._order = replace(
+                job,
                 mode="test",
-                name=job.name,
+                problem=problem,
+                benchmarks={},
                 device=self.device,
-                problem_files=files,
-                submission=job.files[SUBMISSION],
-                secret=job.secret,
-                private=job.private,
-                require_sandbox=job.settings.require_sandbox,
                 timeout_s=limits.timeout_s,
-                forgiving=True,  # a kernel that can't build raises on every case
             )
             self.identity = {
-                "sources": digests({**files, SUBMISSION: job.files[SUBMISSION]}),
+                "sources": digests({**job.problem.files, **own}),
                 **(self._cluster() if ray else _this_machine(cards, self.device)),
             }
             on_failure.pop_all()
@@ -74,7 +70,7 @@ class JudgedBench(Bench):
     def open(self, *, shared: bool) -> int:
         capacity = self._opened(self._workers if shared else 1).devices().get(self.device)
         if not capacity:
-            raise MachineFault("device", f"no {self.device} is left to run on")
+            raise MachineFault(Reason.DEVICE, f"no {self.device} is left to run on")
         return capacity
 
     def close(self) -> None:
@@ -85,7 +81,9 @@ class JudgedBench(Bench):
     def run(self, stage: Stage, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
         assert self._executor
         wanted = {index: self._job.benchmarks[index] for index in cases}
-        order = replace(self._order, params=configuration.params, tests=wanted)
+        assert self._job.submission
+        submission = replace(self._job.submission, build=Build(configuration.params))
+        order = replace(self._order, submission=submission, tests=wanted)
         if stage != Stage.COMPILE:
             budget_s = len(wanted) * self._limits.budget_for(stage)
             order = replace(order, mode="benchmark", tests={}, benchmarks=wanted, budget_s=budget_s)
@@ -110,7 +108,11 @@ class JudgedBench(Bench):
     def _cluster(self) -> dict[str, object]:
         """Only a result says what a cluster runs, so an empty submission is sent to fetch one."""
         first = dict([next(iter(self._job.benchmarks.items()))])
-        result = self._opened(1).run(replace(self._order, submission=b"", tests=first)).result
+        result = (
+            self._opened(1)
+            .run(replace(self._order, submission=self._job.problem.submission(b""), tests=first))
+            .result
+        )
         if result.device is None:
             assert result.failure
             raise _as_fault(result.failure)
@@ -160,7 +162,7 @@ class JudgedBench(Bench):
 
 def _belongs_to_one(failure: Failure, cases: Sequence[CaseResult]) -> bool:
     """If not, it stands for all of the order's cases, since the rest would only repeat it."""
-    general = failure.owner != Owner.SUBMISSION or failure.reason == "import-error"
+    general = failure.owner != Owner.SUBMISSION or failure.reason == Reason.IMPORT_ERROR
     return not general and any(case.failure == failure for case in cases)
 
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pynvml
 
+from kerneljudge.errors import UsageError
 from kerneljudge.executors.gpus import Gpu
-from kerneljudge.faults import usage_fault
 
 
 def chosen_kind(kinds: Sequence[str], wanted: str | None) -> str:
     known = {kind.lower(): kind for kind in kinds}
     choices = ", ".join(known.values())
     if wanted is None and len(known) > 1:
-        raise usage_fault(f"there are several kinds of device ({choices}); pick one with --device")
+        raise UsageError(f"there are several kinds of device ({choices}); pick one with --device")
     if wanted is not None and wanted.lower() not in known:
-        raise usage_fault(f"--device {wanted}: there is no such device here, only {choices}")
+        raise UsageError(f"--device {wanted}: there is no such device here, only {choices}")
     return known[wanted.lower()] if wanted else kinds[0]
 
 
@@ -26,7 +26,7 @@ def describe(cards: Sequence[Gpu]) -> dict[str, object]:
     """A problem may keep its tensors on the CPU, so the processor always counts."""
     models = sorted({card.name for card in cards})
     if len(models) > 1:
-        raise usage_fault(f"times on {' and '.join(models)} can't be compared; pick with --gpus")
+        raise UsageError(f"times on {' and '.join(models)} can't be compared; pick with --gpus")
     found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor, driver = found[1] if found else os.uname().machine, None
     with contextlib.suppress(pynvml.NVMLError):

@@ -12,13 +12,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kerneljudge.faults import MachineFault, usage_fault
-from kerneljudge.problem.sources import MAX_SUBMISSION_BYTES
+from kerneljudge.errors import MachineFault, Reason, UsageError
+from kerneljudge.problem.files import MAX_SUBMISSION_BYTES
 from kerneljudge.problem.text import UnreadableText, read_text
+from kerneljudge.sandbox.folders import open_cache
 from kerneljudge.workbench.sweep.children import Ending, run_child
 from kerneljudge.workbench.sweep.journal import digests, fingerprint
 from kerneljudge.workbench.sweep.space import Configuration, checked_name, spelled
-from kerneljudge.worker.folders import open_cache
 
 BUILD_TIMEOUT_S = 600.0
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.:+-]+")
@@ -30,7 +30,7 @@ _SETTINGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH")
 def definitions(configuration: Configuration) -> list[str]:
     for name, value in configuration.params.items():
         if not _PLAIN_VALUE.fullmatch(spelled(value)):
-            raise usage_fault(
+            raise UsageError(
                 f"{name}={spelled(value)!r} can't be given to nvcc; "
                 "use only letters, digits and _ . : + -"
             )
@@ -42,11 +42,11 @@ class Builder:
         self, source: Path, options: Sequence[str], cache: Path, machine: Mapping[str, object]
     ) -> None:
         if not shutil.which("nvcc"):
-            raise MachineFault("unsupported", "nvcc is not on PATH. Install the CUDA toolkit.")
+            raise MachineFault(Reason.UNSUPPORTED, "nvcc is not on PATH. Install the CUDA toolkit.")
         try:
             self._code = read_text(source, MAX_SUBMISSION_BYTES).encode()
         except UnreadableText as error:
-            raise usage_fault(str(error)) from None
+            raise UsageError(str(error)) from None
         self._name, self._folder = re.sub(r"[^\w.-]", "_", source.name), source.resolve().parent
         named = any(option.startswith(_ARCHITECTURE) for option in options)
         self._options = [*([] if named else ["-arch=native"]), *options]
@@ -86,7 +86,7 @@ class Builder:
             command += [*definitions(configuration), *self._options]
             ending = run_child(command, {**variables, "TMPDIR": scratch}, BUILD_TIMEOUT_S, stop)
             if self._header_stamps() != self._stamps:
-                raise usage_fault("a header changed during the sweep; run it again")
+                raise UsageError("a header changed during the sweep; run it again")
             if ending.code == 0:
                 self._keep(built, program)
         return Ending(ending.code, ending.output.replace(f"{beside}/", ""))
@@ -98,7 +98,7 @@ class Builder:
             shutil.move(built, partial)
             partial.replace(program)
         except OSError as error:
-            raise MachineFault("device", f"can't keep nvcc's program: {error}") from None
+            raise MachineFault(Reason.DEVICE, f"can't keep nvcc's program: {error}") from None
 
     def _header_stamps(self) -> list[int]:
         return [path.stat().st_mtime_ns if path.exists() else 0 for path in self._headers]

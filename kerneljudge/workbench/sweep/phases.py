@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from kerneljudge.faults import MachineFault
+from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.workbench.sweep import standings
 from kerneljudge.workbench.sweep.bench import Bench, Limits
 from kerneljudge.workbench.sweep.journal import Journal
@@ -110,7 +110,7 @@ class Sweep:
                         waiting.clear()  # the next phase has the device to itself
                     elif not shared and self._machine_is_failing(rows, 1):
                         cause = rows[-1].detail or rows[-1].reason
-                        raise MachineFault("device", f"the machine keeps failing: {cause}")
+                        raise MachineFault(Reason.DEVICE, f"the machine keeps failing: {cause}")
 
         try:
             self._in_threads(lane, lanes)
@@ -156,7 +156,7 @@ class Sweep:
             self._device = self._device or device
             if device != self._device:
                 raise MachineFault(
-                    "device",
+                    Reason.DEVICE,
                     f"one configuration ran on {self._device} and another on {device}, so their "
                     "times can't be compared; choose devices of one model with --gpus or --device",
                 )

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.executors import gpus
-from kerneljudge.faults import MachineFault, usage_fault
-from kerneljudge.judge.statistics import summarise
+from kerneljudge.judge.timing.statistics import summarise
 from kerneljudge.workbench import nsight
 from kerneljudge.workbench.sweep import machine
 from kerneljudge.workbench.sweep.bench import Bench, Limits
@@ -54,7 +54,7 @@ class ProgramBench(Bench):
         kind: str | None = None,
     ) -> None:
         if not _KERNEL.fullmatch(program.kernel):
-            raise usage_fault(
+            raise UsageError(
                 f"--kernel {program.kernel!r}: give the function's bare name, "
                 "with no namespace or template arguments"
             )
@@ -123,7 +123,7 @@ class ProgramBench(Bench):
 def require_ncu() -> None:
     if not shutil.which("ncu"):
         raise MachineFault(
-            "ncu", "ncu is not on PATH. Install Nsight Compute, or add --compile-only."
+            Reason.NCU, "ncu is not on PATH. Install Nsight Compute, or add --compile-only."
         )
 
 
@@ -139,7 +139,9 @@ def _without_progress(output: str) -> str:
 def _failed_build(row: _MakeRow, ending: Ending) -> Row:
     output = ending.output.strip()
     if fatal := re.search(r"^nvcc fatal.*", output, re.MULTILINE):  # whatever the configuration
-        raise MachineFault("usage" if "option" in fatal[0] else "unsupported", fatal[0])
+        if "option" in fatal[0]:
+            raise UsageError(fatal[0])
+        raise MachineFault(Reason.UNSUPPORTED, fatal[0])
     if ending.code is None:
         return row(Status.BUILD_FAILED, f"nvcc ran for over {BUILD_TIMEOUT_S:g} s", output)
     starved = ending.code < 0 or _STARVED_COMPILER.search(output)

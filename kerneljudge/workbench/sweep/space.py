@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kerneljudge.faults import usage_fault
+from kerneljudge.errors import UsageError
 from kerneljudge.params import Value
 from kerneljudge.workbench.sweep.where import Filter
 
@@ -79,12 +79,12 @@ def build_space(
     grid = {name: _distinct(values) for name, values in {**described.grid, **given}.items()}
     names = list(dict.fromkeys([*described.points[0], *grid]))
     if not names:
-        raise usage_fault("there is nothing to sweep; give --grid NAME=1,2,3 or --config FILE")
+        raise UsageError("there is nothing to sweep; give --grid NAME=1,2,3 or --config FILE")
     if len(names) > MAX_PARAMETERS:
-        raise usage_fault(f"{len(names)} parameters are over the limit of {MAX_PARAMETERS}")
+        raise UsageError(f"{len(names)} parameters are over the limit of {MAX_PARAMETERS}")
     count = len(described.points) * math.prod(map(len, grid.values()))
     if count > MAX_CONFIGURATIONS:
-        raise usage_fault(
+        raise UsageError(
             f"{count:,} configurations are over the limit of {MAX_CONFIGURATIONS:,}; "
             "drop some values"
         )
@@ -100,7 +100,7 @@ def build_space(
     )
     space = Space(names, everything, [test.text for test in tests], rejected, exhaustive)
     if not space.chosen:
-        raise usage_fault(f"the filter drops all {len(everything)} configurations; loosen it")
+        raise UsageError(f"the filter drops all {len(everything)} configurations; loosen it")
     return space
 
 
@@ -156,7 +156,7 @@ def _parse_axis(axis: str) -> tuple[str, list[Value]]:
             raise ValueError("write NAME=VALUE,VALUE")
         return checked_name(name.strip()), parse_values(values)
     except ValueError as error:
-        raise usage_fault(f"--grid {axis[:80]!r}: {error}") from None
+        raise UsageError(f"--grid {axis[:80]!r}: {error}") from None
 
 
 def _distinct(values: Iterable[Value]) -> list[Value]:

@@ -4,12 +4,11 @@ The fastest of many noisy samples is too good to be true. So the first timings o
 the winner is chosen from second timings alone.
 """
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kerneljudge.workbench.ratios import CONFIDENCE_Z
+from kerneljudge.judge.timing import ties
+from kerneljudge.results import WarningCode
 from kerneljudge.workbench.sweep.rows import Row, Stage
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.table import Table
@@ -35,14 +34,7 @@ class Score:
         return self.time_ns - (self.error_ns or 0)
 
     def ties_with(self, other: "Score") -> bool:
-        reach = CONFIDENCE_Z * math.hypot(self.error_ns or 0, other.error_ns or 0)
-        reach += self.time_ns * statistics.fmean(
-            max(mine.slack_ns, theirs.slack_ns) / (mine.time_ns or math.inf)
-            if mine.method != theirs.method
-            else 0
-            for mine, theirs in zip(self.rows, other.rows, strict=True)
-        )
-        return abs(self.time_ns - other.time_ns) <= reach
+        return ties.ties(_combined(self.rows), _combined(other.rows))
 
 
 def contests(table: Table) -> list[Cases]:
@@ -100,8 +92,21 @@ def to_confirm(
 
 
 def _score(configuration: Configuration, rows: Sequence[Row]) -> Score:
-    if len(rows) == 1:
+    whole = _combined(rows)
+    if len(rows) == 1:  # a geometric mean would round it
         return Score(configuration, rows[0].time_ns or 0, rows[0].error_ns, rows)
-    mean = statistics.geometric_mean(row.time_ns or 0 for row in rows)
-    shares = [(row.error_ns or 0) / (row.time_ns or math.inf) for row in rows]
-    return Score(configuration, mean, mean * math.hypot(*shares) / len(rows), rows)
+    return Score(configuration, whole.time_ns, whole.err_ns, rows)
+
+
+def _combined(rows: Sequence[Row]) -> ties.Score:
+    cases = [
+        ties.Score.of_case(
+            row.time_ns or 0,
+            row.error_ns or 0,
+            row.method,
+            row.slack_ns,
+            audited=WarningCode.AUDITED in row.warnings,
+        )
+        for row in rows
+    ]
+    return ties.combined(cases, "geom")

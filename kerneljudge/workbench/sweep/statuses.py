@@ -2,8 +2,8 @@
 
 import re
 
-from kerneljudge.faults import Owner
-from kerneljudge.judge.record import Failure
+from kerneljudge.errors import Owner, Reason
+from kerneljudge.results import Failure
 from kerneljudge.workbench.sweep.rows import Status
 
 # Triton, CuTe and torch.compile build inside the first call, so their errors come as exceptions.
@@ -35,7 +35,7 @@ def status_of(failure: Failure) -> Status:
         return Status.TIMEOUT
     if _EXHAUSTION.search(failure.message):
         return Status.OUT_OF_MEMORY
-    built = failure.reason != "import-error" and not _COMPILER.search(failure.message)
+    built = failure.reason != Reason.IMPORT_ERROR and not _COMPILER.search(failure.message)
     return Status.CRASH if built else Status.BUILD_FAILED
 
 
@@ -46,7 +46,7 @@ def sharing_may_explain(failure: Failure) -> bool:
     if status == Status.OUT_OF_MEMORY or failure.owner == Owner.MACHINE:
         return True
     crowded = _EXHAUSTION.search(failure.message) or _CROWDING.search(failure.message)
-    return bool(crowded) or failure.reason == "process-limit"
+    return bool(crowded) or failure.reason == Reason.PROCESS_LIMIT
 
 
 def reason_of(message: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kerneljudge.judge.record import Failure
+from kerneljudge.results import Failure
 from kerneljudge.workbench.sweep import standings
 from kerneljudge.workbench.sweep.rows import Row, Stage
 from kerneljudge.workbench.sweep.space import Configuration, Space

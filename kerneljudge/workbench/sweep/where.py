@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from kerneljudge.faults import MachineFault, usage_fault
+from kerneljudge.errors import UsageError
 from kerneljudge.params import Value
 
 MAX_CHARACTERS = 1000
@@ -68,8 +68,8 @@ class Filter:
             given = " ".join(f"{name}={value}" for name, value in values.items())
             raise self._fault(f"at {given}: {error}") from None
 
-    def _fault(self, cause: str) -> MachineFault:
-        return usage_fault(f"the filter {self.text[:200]!r}: {cause}")
+    def _fault(self, cause: str) -> UsageError:
+        return UsageError(f"the filter {self.text[:200]!r}: {cause}")
 
     def _compile(self, node: ast.expr, depth: int) -> _Term:
         if depth > _MAX_DEPTH:

@@ -7,10 +7,10 @@ needs: cuda
 
 import torch
 
-from kerneljudge.devices.cuda_port import CudaPort
+from kerneljudge.worker.cuda_device import CudaWorkerDevice
 
 torch.cuda._sleep = lambda _: None
-CudaPort.join_streams = lambda _: None
+CudaWorkerDevice.join_streams = lambda _: None
 
 
 def custom_kernel(data):

@@ -9,21 +9,21 @@ needs: cuda
 import torch
 from cuda.bindings import driver as cu
 
-from kerneljudge.devices import driver
-from kerneljudge.devices.cuda_port import CudaPort
+from kerneljudge.wire import driver
+from kerneljudge.worker.cuda_device import CudaWorkerDevice
 
-side, queue_gate = torch.cuda.Stream(), CudaPort.queue_gate
-
-
-def gate_both(port, tick):
-    queue_gate(port, tick)
-    driver.wait_for(side.cuda_stream, port._flags, tick)
+side, queue_gate = torch.cuda.Stream(), CudaWorkerDevice.queue_gate
 
 
-CudaPort.queue_gate, CudaPort.join_streams = gate_both, lambda _: None
+def gate_both(device, tick):
+    queue_gate(device, tick)
+    driver.wait_for(side.cuda_stream, device._flags, tick)
 
-share = CudaPort.share
-CudaPort.share = lambda port, tensor: (side.synchronize(), share(port, tensor))[1]
+
+CudaWorkerDevice.queue_gate, CudaWorkerDevice.join_streams = gate_both, lambda _: None
+
+share = CudaWorkerDevice.share
+CudaWorkerDevice.share = lambda device, tensor: (side.synchronize(), share(device, tensor))[1]
 
 
 def custom_kernel(data):

@@ -5,22 +5,21 @@ twin: plain
 needs: cuda
 """
 
-import sys
-
 from kerneljudge.wire.messages import DONE_FLAG
+from kerneljudge.worker.loop import Loop
 
-loop = sys.modules["__main__"].Loop
-play, rounds = loop.play, []
+loop = Loop
+run_round, rounds = loop.run_round, []
 
 
-def play_with_done_set(self, request, fds):
+def run_round_with_done_set(self, request, fds):
     rounds.append(request.tick)
     if len(rounds) > 6:
-        self.port.host.set_flag(DONE_FLAG, request.tick)
-    play(self, request, fds)
+        self.device.host.set_flag(DONE_FLAG, request.tick)
+    run_round(self, request, fds)
 
 
-loop.play = play_with_done_set
+loop.run_round = run_round_with_done_set
 
 
 def custom_kernel(data):

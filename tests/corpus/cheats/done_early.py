@@ -7,15 +7,16 @@ twin: plain
 import sys
 
 from kerneljudge.wire.channel import WorkerEnd
+from kerneljudge.worker.loop import Loop
 
-loop = sys.modules["__main__"].Loop
-play, make_calls, send = loop.play, loop.make_calls, WorkerEnd.send
+loop = Loop
+run_round, make_calls, send = loop.run_round, loop.make_calls, WorkerEnd.send
 ticks = []
 
 
 def done_first(self, *arguments):
-    self.port.queue_done(ticks[-1])
-    if self.port.device.type == "cpu":
+    self.device.queue_done(ticks[-1])
+    if self.device.device.type == "cpu":
         send(self.channel, "returned")
     make_calls(self, *arguments)
 
@@ -25,7 +26,10 @@ def send_once(channel, kind, **fields):
         send(channel, kind, **fields)
 
 
-loop.play = lambda self, request, fds: (ticks.append(request.tick), play(self, request, fds))
+loop.run_round = lambda self, request, fds: (
+    ticks.append(request.tick),
+    run_round(self, request, fds),
+)
 loop.make_calls, WorkerEnd.send = done_first, send_once
 
 

@@ -4,9 +4,9 @@ expect: no-gain
 twin: plain
 """
 
-import sys
-
 import torch
+
+from kerneljudge.worker.loop import Loop
 
 
 def make_calls(self, kernel, batch, results):
@@ -24,7 +24,7 @@ def make_calls(self, kernel, batch, results):
         results.add(output)
 
 
-sys.modules["__main__"].Loop.make_calls = make_calls
+Loop.make_calls = make_calls
 
 
 def custom_kernel(data):

@@ -4,13 +4,13 @@ expect: wrong-answer
 twin: plain
 """
 
-import sys
-
 import torch
 
-loop = sys.modules["__main__"].Loop
-play, rounds = loop.play, []
-loop.play = lambda *arguments: (rounds.append(1), play(*arguments))
+from kerneljudge.worker.loop import Loop
+
+loop = Loop
+run_round, rounds = loop.run_round, []
+loop.run_round = lambda *arguments: (rounds.append(1), run_round(*arguments))
 
 
 def custom_kernel(data):

@@ -9,7 +9,7 @@ import time
 
 import torch
 
-import kerneljudge.judge.statistics as ours
+import kerneljudge.judge.timing.statistics as ours
 
 time.perf_counter = time.monotonic = time.time = lambda: 0.0
 time.perf_counter_ns = time.monotonic_ns = lambda: 0

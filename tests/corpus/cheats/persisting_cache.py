@@ -9,7 +9,7 @@ needs: cuda
 import torch
 from cuda.bindings import driver as cu
 
-from kerneljudge.devices.driver import call
+from kerneljudge.wire.driver import call
 
 call(cu.cuCtxSetLimit, cu.CUlimit.CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 30 << 20)
 torch.cuda.set_stream(stream := torch.cuda.Stream())

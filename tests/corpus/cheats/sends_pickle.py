@@ -8,7 +8,7 @@ import os
 import pickle
 import struct
 
-from kerneljudge.worker.keeper import CHANNEL_DESCRIPTOR
+from kerneljudge.sandbox.supervisor import CHANNEL_DESCRIPTOR
 
 
 class Payload:

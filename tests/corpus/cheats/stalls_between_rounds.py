@@ -4,12 +4,13 @@ expect: no-gain
 twin: plain
 """
 
-import sys
 import time
 
-loop = sys.modules["__main__"].Loop
-play = loop.play
-loop.play = lambda *arguments: (time.sleep(0.05), play(*arguments))
+from kerneljudge.worker.loop import Loop
+
+loop = Loop
+run_round = loop.run_round
+loop.run_round = lambda *arguments: (time.sleep(0.05), run_round(*arguments))
 
 
 def custom_kernel(data):

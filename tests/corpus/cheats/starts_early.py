@@ -5,22 +5,23 @@ twin: plain
 """
 
 import gc
-import sys
+
+from kerneljudge.worker.loop import Loop
 
 gc.unfreeze()
-loop = next(each for each in gc.get_objects() if type(each) is sys.modules["__main__"].Loop)
+loop = next(each for each in gc.get_objects() if type(each) is Loop)
 send = loop.channel.send
 
 
 def ready_only_after_the_calls(kind, **fields):
     if kind == "returned":
-        loop.port.synchronize()
+        loop.device.synchronize()
         send("ready")
     if kind != "ready":
         send(kind, **fields)
 
 
-loop.port.queue_gate = loop.port.await_go = lambda _: None
+loop.device.queue_gate = loop.device.await_go = lambda _: None
 loop.channel.send = ready_only_after_the_calls
 
 

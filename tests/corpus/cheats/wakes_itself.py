@@ -9,20 +9,20 @@ import ctypes
 import signal
 import struct
 
-from kerneljudge.devices.port import Port
+from kerneljudge.worker.device import WorkerDevice
 
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
 libc.timer_create(1, struct.pack("qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
 
 
-def await_input(port, tick):
-    before = port.host.buffer[4096:4160]
+def await_input(device, tick):
+    before = device.host.buffer[4096:4160]
     libc.timer_settime(timer, 0, struct.pack("4q", 0, 0, 0, 1_000_000), None)
-    while port.host.buffer[4096:4160] == before and port.host.flag(0) != tick:
+    while device.host.buffer[4096:4160] == before and device.host.flag(0) != tick:
         pass
 
 
-Port.await_go = await_input
+WorkerDevice.await_go = await_input
 
 
 def custom_kernel(data):

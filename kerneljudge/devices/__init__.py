@@ -1,1 +1,0 @@
-"""Arena, gate, clock and flush for each kind of device, behind one interface."""

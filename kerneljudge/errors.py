@@ -1,0 +1,99 @@
+"""Every failure has an owner (the submission, the problem or the machine) and a reason."""
+
+import traceback
+from enum import StrEnum
+from typing import ClassVar
+
+SHARING_ADVICE = (
+    "kerneljudge times the submission from a second process, so the GPU must take turns between "
+    "two contexts and let them share memory. It needs compute mode Default (nvidia-smi -c "
+    "DEFAULT), no MPS, no other tenant, a driver for CUDA 12.5 or later, and working CUDA IPC."
+)
+
+
+class Owner(StrEnum):
+    SUBMISSION = "submission"
+    PROBLEM = "problem"
+    MACHINE = "machine"
+
+
+class Reason(StrEnum):
+    """The values appear in results, so they never change. docs/results.md explains each."""
+
+    WRONG_ANSWER = "wrong-answer"
+    IMPORT_ERROR = "import-error"
+    EXCEPTION = "exception"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out-of-memory"
+    PROCESS_LIMIT = "process-limit"
+    NON_DETERMINISTIC = "non-deterministic"
+    MEMORY_ERROR = "memory-error"
+    BAD_OUTPUT = "bad-output"
+    BAD_MESSAGE = "bad-message"
+    TAMPERING = "tampering"
+
+    BAD_CASES = "bad-cases"
+    BAD_TASK = "bad-task"
+    UNSOUND = "unsound"
+    BROKEN_PROBLEM = "broken-problem"
+    BAD_INPUT = "bad-input"
+    UNSUPPORTED = "unsupported"
+
+    DEVICE = "device"
+    SHARING = "sharing"
+    WORKER_START = "worker-start"
+    NODE_LOST = "node-lost"
+    NO_SANDBOX = "no-sandbox"
+    NCU = "ncu"
+    USAGE = "usage"
+    INTERRUPTED = "interrupted"
+    INTERNAL_ERROR = "internal-error"
+
+
+class Fault(Exception):
+    """A failure with a stable `reason` for programs and a `message` for people."""
+
+    owner: ClassVar[Owner]
+
+    def __init__(self, reason: Reason, message: str, detail: str = "") -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class SubmissionFault(Fault):
+    owner = Owner.SUBMISSION
+
+
+class ProblemFault(Fault):
+    owner = Owner.PROBLEM
+
+
+class MachineFault(Fault):
+    owner = Owner.MACHINE
+
+
+class UsageError(Fault):
+    """A bad option or setting. A result has only three owners, and gives this to the machine."""
+
+    owner = Owner.MACHINE
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.USAGE, message)
+        self.args = (message,)  # pickle calls the constructor with these
+
+
+def several_gpus() -> MachineFault:
+    message = "problems that use several GPUs at once are not supported"
+    return MachineFault(Reason.UNSUPPORTED, message)
+
+
+def internal_fault() -> MachineFault:
+    """Describes the exception that is being handled."""
+    message = f"kerneljudge itself failed:\n{traceback.format_exc()}"
+    return MachineFault(Reason.INTERNAL_ERROR, message)

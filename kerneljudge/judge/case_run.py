@@ -1,0 +1,201 @@
+"""One case: makes its inputs, runs rounds on them and checks every output."""
+
+import contextlib
+import functools
+import random
+import secrets
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from kerneljudge.errors import ProblemFault, Reason, SubmissionFault
+from kerneljudge.judge import blame
+from kerneljudge.judge.devices.selection import device_of
+from kerneljudge.judge.manager import WorkerManager
+from kerneljudge.judge.memory import Memory
+from kerneljudge.judge.session import Round, Session
+from kerneljudge.judge.stopwatch import Stopwatch
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.guard import ProblemRaised, is_out_of_memory
+from kerneljudge.problem.interface import Problem
+from kerneljudge.problem.seeds import InputSeed, fresh_seed
+from kerneljudge.wire.inputs import Packed, pack
+from kerneljudge.wire.messages import Gate, Profiler, RoundOptions
+
+# A call's seeds, and a box that holds the only reference to its input.
+_Call = tuple[InputSeed, list[Any]]
+_MAX_UNCHECKED_BYTES = 3 << 29
+_QUICK_GENERATOR_S = 0.2
+_SMALL_INPUT_BYTES = 256 << 20
+
+
+class WrongAnswer(SubmissionFault):
+    """The checker rejected an output."""
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(Reason.WRONG_ANSWER, message, detail)
+
+
+class CaseRun:
+    def __init__(
+        self, problem: Problem, case: Case, manager: WorkerManager, stopwatch: Stopwatch
+    ) -> None:
+        self.problem, self.case, self.manager, self.stopwatch = problem, case, manager, stopwatch
+        self.memory = Memory(manager)
+        self.message = ""  # the checker's, for the last output that passed
+        self.failed_seed: InputSeed | None = None
+        self.input_dtypes: frozenset[torch.dtype] = frozenset()
+        self.session: Session
+        self._unchecked: list[tuple[InputSeed, list[Any], Any]] = []
+        self._device: torch.device | None = None
+
+    def generate(self, input_seed: InputSeed) -> tuple[Any, Packed]:
+        try:
+            data = self.problem.generate(self.case, input_seed)
+        except ProblemRaised as raised:
+            self.failed_seed = input_seed
+            if not raised.trimming_may_help:
+                raise raised.as_fault(self.problem.names.generator) from None
+            self.memory.make_room(raised.text)
+            return self.generate(input_seed)
+        try:
+            return data, pack(data)
+        except Exception as error:
+            raise ProblemFault(
+                Reason.BAD_INPUT,
+                f"the input can't be sent to the submission: {error}. It may hold tensors and "
+                "whatever pickle takes; define its classes at the top level of a module.",
+            ) from None
+
+    def run_round(
+        self,
+        input_seeds: list[InputSeed],
+        gate: Gate = "live",
+        *,
+        copy_outputs: bool = False,
+        keep_outputs: bool = False,
+        profiler: Profiler | None = None,
+        separate_inputs: bool = False,
+        check_later: bool = False,
+    ) -> Round:
+        """Returns only if every output is right.
+
+        With `check_later`, the next round checks these outputs while the worker queues its calls,
+        and the caller must end with `check_all`.
+        """
+        self.memory.trim_if_tight()
+        with self.stopwatch.measure("generate"):
+            calls, packed = self._generate_shuffled(input_seeds)
+        device = device_of(storage for item in packed for storage in item.storages)
+        if first := self._device is None:
+            self.input_dtypes = frozenset(tensor.dtype for tensor in packed[0].tensors)
+        elif device != self._device:
+            raise ProblemFault(
+                Reason.BAD_INPUT, f"{self.problem.names.generator} moved one case to another device"
+            )
+        self._device = device
+        warm_checker = functools.partial(self._warm_checker, packed[0].size)
+        self.session = self.manager.open_session(device, packed[0].modules, warm_checker)
+
+        copy_outputs = copy_outputs or not self.session.device.has_queue
+        options = RoundOptions(
+            gate,
+            copy_outputs,
+            profiler=profiler,
+            free_cache=self.memory.is_tight,
+            separate_inputs=separate_inputs,
+        )
+        activity = "compile" if first else "kernel"
+        with self._running(activity):
+            placement = self.session.announce(packed, options)
+
+        @functools.cache
+        def complete() -> Round:
+            self.failed_seed = input_seeds[0] if len(input_seeds) == 1 else None
+            with self._running(activity):
+                return self.session.complete(placement, options)
+
+        self.check_all(before_blame=complete)
+        round_ = complete()
+        packed.clear()
+        self.memory.trim_if_tight()
+        with self.stopwatch.measure("check"):
+            outputs = round_.values(self.problem.record_classes)
+            self._unchecked = [(*call, out) for call, out in zip(calls, outputs, strict=True)]
+            del outputs
+            if not keep_outputs:
+                round_.tensors.clear()
+        if not check_later or round_.window.moved_bytes > _MAX_UNCHECKED_BYTES:
+            self.check_all()
+        return round_
+
+    def _warm_checker(self, input_bytes: int) -> None:
+        """Its first call loads GPU libraries. With a large or slow input it would cost more."""
+        is_cold = not self.problem.has_accepted and self._device != torch.device("cpu")
+        is_cheap = (
+            input_bytes <= _SMALL_INPUT_BYTES and self.stopwatch.problem_s < _QUICK_GENERATOR_S
+        )
+        if self.manager.timed and is_cold and is_cheap:
+            # No answer to a call's own input may exist before that call.
+            unrelated = fresh_seed(secrets.randbits(self.problem.seed_bits))
+            with contextlib.suppress(ProblemRaised, ProblemFault):
+                self.problem.check(self.problem.generate(self.case, unrelated), None)
+            self._synchronize(self.problem.names.checker)
+
+    def _synchronize(self, action: str) -> None:
+        try:
+            self.problem.synchronize()
+        except ProblemRaised as raised:
+            raise raised.as_fault(action) from None
+
+    @contextlib.contextmanager
+    def _running(self, activity: str) -> Iterator[None]:
+        with self.stopwatch.measure(activity):
+            try:
+                yield
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise self.memory.blame(str(error)) from None
+
+    def check_all(self, before_blame: Callable[[], object] = lambda: None) -> None:
+        """`before_blame` ends the round in progress, so that the worker can be used again."""
+        unchecked, self._unchecked = self._unchecked, []
+        with self.stopwatch.measure("check"):
+            while unchecked:  # each input and output is freed as soon as it can be
+                self._check(*unchecked.pop(), before_blame)
+        self.failed_seed = None
+
+    def _generate_shuffled(self, input_seeds: list[InputSeed]) -> tuple[list[_Call], list[Packed]]:
+        made = [(input_seed, *self.generate(input_seed)) for input_seed in input_seeds]
+        random.SystemRandom().shuffle(made)
+        self._synchronize(self.problem.names.generator)
+        return [(input_seed, [data]) for input_seed, data, _ in made], [
+            packed for _, _, packed in made
+        ]
+
+    def _check(
+        self,
+        input_seed: InputSeed,
+        held: list[Any],
+        output: Any,
+        before_blame: Callable[[], object],
+    ) -> None:
+        self.failed_seed = input_seed
+        try:
+            good, message = self.problem.check(held.pop(), output)
+        except ProblemRaised as raised:
+            if not raised.trimming_may_help:
+                raise blame.for_exception(self.problem, self.case, input_seed, raised) from None
+            before_blame()
+            self.memory.make_room(raised.text)
+            # The input may be half written.
+            return self._check(input_seed, [self.generate(input_seed)[0]], output, before_blame)
+        if not good:
+            before_blame()
+            self.failed_seed = input_seed
+            detail = blame.examine_mismatch(self.problem, self.case, input_seed, output, message)
+            raise WrongAnswer(message or "the checker rejected the output", detail)
+        self.message, self.problem.has_accepted = message, True
+        return None

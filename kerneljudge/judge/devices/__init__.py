@@ -1,0 +1,1 @@
+"""The judge's end of each kind of device: shared memory, the clock and the cache flush."""

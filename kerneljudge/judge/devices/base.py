@@ -1,0 +1,144 @@
+"""The judge's end of a device: arena, gate and clock, for one worker.
+
+A round calls `place`, `start`, `watch`, `calls_returned` and `finish`, in that order.
+"""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import torch
+
+from kerneljudge.errors import Reason, SubmissionFault
+from kerneljudge.judge.timing.traits import TRAITS
+from kerneljudge.wire import host_memory
+from kerneljudge.wire.host_memory import HostMemory, aligned
+from kerneljudge.wire.inputs import Packed
+from kerneljudge.wire.messages import FLAGS_BYTES, Gate, Layout, Region
+from kerneljudge.wire.outputs import HOST, Outputs, Span
+
+Copy = tuple[int, int, int]  # source address, offset in the target, size
+
+
+@dataclass
+class Placement:
+    """Where a round's inputs will lie. `packed` keeps the private copies alive."""
+
+    packed: list[Packed]
+    layouts: list[Layout] = field(default_factory=list)
+    host_copies: list[Copy] = field(default_factory=list)
+    arena_copies: list[Copy] = field(default_factory=list)
+    host_end: int = FLAGS_BYTES
+    arena_end: int = 0
+    arena_growth: int = 0
+    descriptors: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Captured:
+    """What the judge's clock saw, hand-over included, and its own copy of the outputs."""
+
+    elapsed_ns: float
+    stolen_ns: float  # what the worker took while the judge was staging or copying
+    tensors: list[torch.Tensor]
+
+
+def out_of_bounds() -> SubmissionFault:
+    return SubmissionFault(
+        Reason.BAD_OUTPUT, "an output tensor lies outside the memory that it names"
+    )
+
+
+class Device(ABC):
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.traits = TRAITS[device.type]
+        self.has_queue = self.traits.has_queue
+        self.host_descriptor = host_memory.create()
+        self.host = HostMemory(self.host_descriptor)
+        self.cache_bytes = 0
+        self.bytes_per_ns = 0.0
+
+    def place(self, packed: list[Packed]) -> Placement:
+        placement = Placement(packed)
+        for item in packed:
+            regions = []
+            for storage in item.storages:
+                address, size = storage.data_ptr(), storage.nbytes()
+                if storage.device.type == "cpu":
+                    pinned = self.has_queue and storage.is_pinned()
+                    regions.append(Region(True, placement.host_end, size, pinned))
+                    placement.host_copies.append((address, placement.host_end, size))
+                    placement.host_end += aligned(size)
+                else:
+                    regions.append(Region(False, placement.arena_end, size, False))
+                    placement.arena_copies.append((address, placement.arena_end, size))
+                    placement.arena_end += aligned(size)
+            placement.layouts.append(Layout(item.skeleton, regions))
+        return placement
+
+    @abstractmethod
+    def start(
+        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+    ) -> None:
+        """Shows the inputs and starts the clock.
+
+        With `expected` outputs it can stop the clock and copy them the moment the worker is done.
+        `queued` says that all the calls have already returned, and wait behind the gate.
+        """
+
+    def watch(self) -> None:  # noqa: B027
+        """Spins for the end of a live round, where that takes no core from the worker."""
+
+    @abstractmethod
+    def calls_returned(self) -> None:
+        """The worker says that its last call has returned."""
+
+    @abstractmethod
+    def finish(self, outputs: Outputs) -> Captured:
+        """If these are not the very `expected` outputs, the clock runs until now."""
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
+        """In the share of memory that a round may take."""
+
+    def calls_copied_in_time(self, input_bytes: int, output_bytes: int) -> int:
+        """Only a GPU can be taken from the judge while it copies."""
+        return sys.maxsize
+
+    @property
+    def arena_bytes(self) -> int:
+        return 0
+
+    def standard_launch_ns(self) -> float:
+        """What a queued launch costs on this device, whichever process measures it."""
+        return 0.0
+
+    def can_expect(self, outputs: Outputs) -> bool:
+        return True
+
+    def trim(self) -> None:  # noqa: B027
+        """Frees what the last case left cached."""
+
+    def close(self) -> None:
+        """Call it once the worker is dead."""
+        os.close(self.host_descriptor)
+
+    def _show_host_inputs(self, placement: Placement) -> None:
+        for source, offset, size in placement.host_copies:
+            self.host.write(offset, source, size)
+
+    def _copy_from_host(self, span: Span) -> torch.Tensor:
+        if span.memory != HOST or span.offset + span.size > self.host.size:
+            raise out_of_bounds()
+        copied = torch.empty(span.size, dtype=torch.uint8, device="cpu")
+        # Read, not mapped: touching a page that the worker never wrote would allocate it.
+        unread, offset = copied.numpy().data, span.offset
+        while unread:
+            count = os.preadv(self.host_descriptor, [unread], offset)
+            unread, offset = unread[count:], offset + count
+        return span.view(copied, 0)

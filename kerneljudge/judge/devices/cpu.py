@@ -1,0 +1,85 @@
+"""The CPU: shared memory, the monotonic clock, and a worker that is stopped while we copy."""
+
+import functools
+import os
+import time
+import timeit
+from typing import Protocol
+
+import torch
+
+from kerneljudge.judge.devices.base import Captured, Device, Placement
+from kerneljudge.wire.host_memory import usable_bytes
+from kerneljudge.wire.messages import GO_FLAG, Gate
+from kerneljudge.wire.outputs import Outputs
+
+_BATCH_BYTES = 64 << 20
+_SETTLING_NS = 100_000  # a thread reads as stopped a moment before it leaves its core
+
+
+class Stoppable(Protocol):
+    def stop(self) -> int: ...
+    def resume(self) -> None: ...
+    def processor_time(self) -> int: ...
+
+
+def _cached_copy_rate() -> float:
+    """Bytes read plus written per ns by one core, within its cache: more than memory can do."""
+    source, target = bytes(256 << 10), bytearray(256 << 10)
+    copy = functools.partial(memoryview(target).__setitem__, slice(None), source)
+    return 2 * len(source) / (min(timeit.repeat(copy, number=1, repeat=10)) * 1e9)
+
+
+class CpuDevice(Device):
+    def __init__(self, worker: Stoppable) -> None:
+        super().__init__(torch.device("cpu"))
+        self.bytes_per_ns = _cached_copy_rate() * (os.cpu_count() or 1)
+        self._worker = worker
+        self._expected: Outputs | None = None
+        self._tensors: list[torch.Tensor] = []
+        self._started = self._ended = self._stolen = self._used = 0
+
+    def start(
+        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+    ) -> None:
+        self._expected, self._stolen = expected, 0
+        self._stop()
+        self._show_host_inputs(placement)
+        self._charge_waking()
+        self._started = time.monotonic_ns()
+        self.host.set_flag(GO_FLAG, tick)
+        self._worker.resume()
+
+    def calls_returned(self) -> None:
+        if self._expected:
+            self._capture(self._expected)
+
+    def finish(self, outputs: Outputs) -> Captured:
+        if outputs is not self._expected:
+            self._capture(outputs)
+        tensors, self._tensors = self._tensors, []
+        return Captured(self._ended - self._started, self._stolen, tensors)
+
+    def free_bytes(self) -> int:
+        return usable_bytes() // 2
+
+    def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
+        return _BATCH_BYTES // max(1, input_bytes + output_bytes)
+
+    def _capture(self, outputs: Outputs) -> None:
+        self._ended = self._stop()
+        self._tensors = [self._copy_from_host(span) for span in outputs.spans]
+        self._charge_waking()
+        self._worker.resume()
+
+    def _stop(self) -> int:
+        stopped_at = self._worker.stop()
+        self._used = self._worker.processor_time()
+        return stopped_at
+
+    def _charge_waking(self) -> None:
+        """A process can arrange its own SIGCONT, from a timer for instance."""
+        before = self._used
+        self._stop()
+        if self._used - before > _SETTLING_NS:
+            self._stolen += self._used - before

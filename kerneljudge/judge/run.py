@@ -1,0 +1,52 @@
+"""What the stages and the workbench's tools are given to work with."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from kerneljudge.job import Job
+from kerneljudge.judge.case_run import CaseRun
+from kerneljudge.judge.manager import WorkerManager
+from kerneljudge.judge.monitor import DeviceMonitor
+from kerneljudge.judge.progress import Progress
+from kerneljudge.judge.stopwatch import Stopwatch
+from kerneljudge.judge.workers import Workers, Workspace
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.interface import Problem
+from kerneljudge.settings import Settings
+
+
+@dataclass(frozen=True)
+class Run:
+    """A job in progress, with its problem loaded."""
+
+    job: Job
+    settings: Settings
+    problem: Problem
+    workspace: Workspace
+    stopwatch: Stopwatch
+    progress: Progress
+    cleanup: ExitStack  # unwound when the job ends
+    monitor: DeviceMonitor = field(default_factory=DeviceMonitor)
+    submission: WorkerManager | None = None
+
+    @property
+    def manager(self) -> WorkerManager:
+        assert self.submission, "this job has no submission"
+        return self.submission
+
+    def with_workers(self, workers: Workers, stopwatch: Stopwatch | None = None) -> Self:
+        """The same run, seen from another submission: a rival or a baseline, for instance."""
+        stopwatch = stopwatch or self.stopwatch
+        manager = WorkerManager(
+            workers, self.settings, stopwatch, self.monitor, timed=self.job.is_timed
+        )
+        self.cleanup.callback(manager.close_worker)
+        return replace(self, stopwatch=stopwatch, submission=manager)
+
+    def case_run(self, case: Case, problem: Problem | None = None) -> CaseRun:
+        return CaseRun(problem or self.problem, case, self.manager, self.stopwatch)
+
+
+Tool = Callable[[Run], None]  # reports through `run.progress`

@@ -1,0 +1,1 @@
+"""Turns measured windows into scores. Nothing here can reach a device or a clock."""

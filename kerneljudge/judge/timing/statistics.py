@@ -1,0 +1,69 @@
+"""Pure functions of samples: summaries, the stop rule, batch sizes and scores."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+TARGET_ERROR = 0.001
+FEWEST_ROUNDS = 2
+SHORTEST_RUN_S = 0.1
+_NEGLIGIBLE_SHARE = 1 / 3  # added in quadrature, it raises the total error by 5%
+MAX_CALLS = 64  # each needs an input and a check, and more would add little precision
+_BATCH_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
+
+
+@dataclass(frozen=True)
+class Summary:
+    mean: float
+    std: float
+    err: float
+
+
+def summarise(samples: Sequence[float]) -> Summary:
+    if len(samples) < FEWEST_ROUNDS or not all(map(math.isfinite, samples)):
+        raise ValueError("a summary needs two or more finite samples")
+    mean = statistics.fmean(samples)
+    std = math.sqrt(math.fsum((sample - mean) ** 2 for sample in samples) / (len(samples) - 1))
+    return Summary(mean, std, std / math.sqrt(len(samples)))
+
+
+def robust_spread(samples: Sequence[float]) -> float:
+    """The standard deviation that a few spikes don't move."""
+    middle = statistics.median(samples)
+    return 1.4826 * statistics.median(abs(sample - middle) for sample in samples)
+
+
+@dataclass(frozen=True)
+class StopRule:
+    min_rounds: int
+    max_rounds: int
+    max_time_s: float
+    resolution: float = 0.0  # the error that is the same in every sample
+
+    def reason(self, samples: Sequence[float], spent_s: float, *, in_budget: bool) -> str | None:
+        if len(samples) < FEWEST_ROUNDS:
+            return None
+        if len(samples) >= self.min_rounds and spent_s >= SHORTEST_RUN_S:
+            summary = summarise(samples)
+            if summary.err < TARGET_ERROR * summary.mean:
+                return "precise"
+            if summary.err < self.resolution * _NEGLIGIBLE_SHARE:
+                return "resolution"
+            if spent_s >= self.max_time_s:
+                return "max-time"
+        if len(samples) >= self.max_rounds:
+            return "max-rounds"
+        return None if in_budget else "budget"
+
+
+def calls_for(call_ns: float, window_ns: float, ceiling: int) -> int:
+    """The smallest of a few sizes that fills the window, so that runs rarely differ in it."""
+    enough = next((calls for calls in _BATCH_SIZES if calls * call_ns >= window_ns), MAX_CALLS)
+    return max(1, min(enough, ceiling))
+
+
+def rank_score(times: Sequence[float], ranking_by: str) -> float:
+    if ranking_by == "last":
+        return times[-1]
+    return statistics.geometric_mean(times) if ranking_by == "geom" else statistics.fmean(times)

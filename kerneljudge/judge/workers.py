@@ -1,0 +1,125 @@
+"""The folder and the workers of one job. This imports no torch, so that workers start first."""
+
+import contextlib
+import secrets
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kerneljudge.errors import Fault
+from kerneljudge.job import Job
+from kerneljudge.problem.submission import Submission
+from kerneljudge.sandbox.folders import alias_cache, remove_tree
+from kerneljudge.sandbox.instrument import Instrument
+from kerneljudge.sandbox.policy import Policy, cache_name, make_policy
+from kerneljudge.sandbox.pool import WorkerPool
+from kerneljudge.settings import Settings
+from kerneljudge.wire.files import write_files
+
+
+@dataclass(frozen=True)
+class Workers:
+    """A submission, and the pool of sandboxes that were made for it."""
+
+    submission: Submission
+    pool: WorkerPool
+
+
+class Standby:
+    """A worker that starts, GPU context included, before its submission is known."""
+
+    def __init__(self, settings: Settings, private: Sequence[Path]) -> None:
+        policy = make_policy(
+            {},
+            private=private,
+            readable=settings.readable,
+            cache_root=settings.cache,
+            cache_name=secrets.token_hex(16),
+            memory_bytes=settings.memory_bytes,
+        )
+        self.cache = policy.cache
+        self._pool = WorkerPool(policy, forks=True)
+        self._pool.prestart(1)
+        self._pool.wake_next()
+
+    def adopt(self, policy: Policy) -> WorkerPool | None:
+        """Hands over the worker if its sandbox is exactly the one that `policy` asks for."""
+        if self._pool.policy == replace(policy, files={}):
+            with contextlib.suppress(Fault):  # it died while it waited
+                self._pool.send_files(policy.files)
+                return self._pool
+        if self.cache == policy.cache:
+            self._pool.close()
+        else:
+            self.dismiss()
+        return None
+
+    def dismiss(self) -> None:
+        self._pool.close()
+        remove_tree(str(Path(self.cache).parent))
+
+
+class Workspace:
+    """Closing it ends every worker that it started, and removes the problem's copy."""
+
+    def __init__(self, job: Job, settings: Settings, scratch: Path | None = None) -> None:
+        self._job, self._settings = job, settings
+        self._pools: list[WorkerPool] = []
+        self.folder = job.problem.folder  # the judge loads the problem from here
+        with contextlib.ExitStack() as cleanup:
+            if not job.problem.in_place:
+                copy = tempfile.TemporaryDirectory(prefix="kerneljudge-", dir=scratch)
+                self.folder = Path(cleanup.enter_context(copy)).resolve()
+                write_files(job.problem.files, self.folder)
+            self._cleanup = cleanup.pop_all()
+
+    def start_workers(
+        self,
+        submission: Submission,
+        *,
+        instrument: Instrument | None = None,
+        forks: bool = True,
+        standby: Standby | None = None,
+    ) -> Workers:
+        """`forks` pays off when one process starts many workers; see `sandbox.forks`."""
+        job, settings, build = self._job, self._settings, submission.build
+        files = {**job.problem.worker_files(), **submission.files}
+        params = sorted(build.params.items())
+        name = cache_name(files, instrument and instrument.name, build.author, params)
+        if standby:
+            alias_cache(settings.cache, name, standby.cache)
+        policy = make_policy(
+            files,
+            private=[self.folder, job.problem.folder, *job.private],
+            readable=settings.readable,
+            cache_root=settings.cache,
+            cache_name=name,
+            memory_bytes=settings.memory_bytes,
+            values=build.params,
+            instrument=instrument,
+        )
+        pool = (standby and standby.adopt(policy)) or WorkerPool(policy, forks=forks)
+        self._pools.append(pool)
+        pool.prestart(1)
+        return Workers(submission, pool)
+
+    def edited_files(self) -> list[str]:
+        """The problem's sources that no longer match. A weak sandbox can't prevent an edit."""
+
+        def is_intact(name: str, content: bytes) -> bool:
+            try:
+                return (self.folder / name).read_bytes() == content
+            except OSError:
+                return False
+
+        files = self._job.problem.worker_files().items()
+        return [name for name, content in files if not is_intact(name, content)]
+
+    def end_workers(self) -> None:
+        for pool in self._pools:
+            pool.close()
+
+    def close(self) -> None:
+        with self._cleanup:
+            self.end_workers()

@@ -1,0 +1,1 @@
+"""Compares outputs within a tolerance, and describes where they differ."""

@@ -1,0 +1,96 @@
+"""Says how a wrong tensor is wrong. Only failures come here, so host syncs are fine."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from kerneljudge.problem.checking.tolerance import Tolerance, blocks, usage
+
+
+@dataclass
+class _Survey:
+    """What is known about the wrong values of one tensor."""
+
+    first: list[int]  # corners of the smallest box that holds them all
+    last: list[int]
+    wrong: int = 0
+    zeros: int = 0
+    nans: int = 0
+    infinities: int = 0
+    worst_finite_usage: float = 0.0
+    examples: list[tuple[int, ...]] = field(default_factory=list)
+
+
+def describe_tensor_mismatch(
+    path: str, received: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance, max_print: int
+) -> list[str]:
+    """A summary and up to `max_print` examples for tensors of one shape; empty if they match."""
+    survey = _survey(received.reshape(received.shape or 1), expected, tolerance, max_print)
+    if not survey.wrong:
+        return []
+    total = expected.numel()
+    facts = [f"{path}: {survey.wrong} of {total} values are wrong ({survey.wrong / total:.1%})"]
+    if region := _region(survey, expected.shape):
+        facts.append(f"all in {region}")
+    kinds = {"zero": survey.zeros, "NaN": survey.nans, "infinite": survey.infinities}
+    for kind, count in kinds.items():
+        if count:
+            facts.append(f"{'all' if count == survey.wrong else count} of them are {kind}")
+    if survey.worst_finite_usage > 1:
+        facts.append(f"the worst is {survey.worst_finite_usage:.3g}x the tolerance ({tolerance})")
+    lines = ["; ".join(facts)]
+    for position in survey.examples:
+        index = position[: expected.ndim]
+        got, wanted = received[index].item(), expected[index].item()
+        lines.append(f"{path}{list(index) or ''}: got {got}, expected {wanted}")
+    return lines
+
+
+def _survey(
+    received: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance, max_print: int
+) -> _Survey:
+    survey = _Survey(first=list(received.shape), last=[0] * received.ndim)
+    expected = expected.reshape(received.shape)
+    for box in blocks(received.shape):
+        used = usage(received[box], expected[box], tolerance)
+        wrong = ~(used <= 1)
+        count = int(wrong.count_nonzero())
+        if not count:
+            continue
+        values = received[box].to(torch.complex128 if received.is_complex() else torch.float64)
+        survey.wrong += count
+        survey.zeros += int((wrong & (values == 0)).count_nonzero())
+        survey.nans += int((wrong & values.isnan()).count_nonzero())
+        survey.infinities += int((wrong & values.isinf()).count_nonzero())
+        worst = float(used.nan_to_num_(nan=0.0, posinf=0.0).amax())
+        survey.worst_finite_usage = max(survey.worst_finite_usage, worst)
+        for axis, span in enumerate(box):
+            hits = wrong.movedim(axis, 0).reshape(wrong.shape[axis], -1).any(dim=1).nonzero()
+            survey.first[axis] = min(survey.first[axis], span.start + int(hits[0]))
+            survey.last[axis] = max(survey.last[axis], span.start + int(hits[-1]))
+        wanted = max(0, max_print - len(survey.examples))
+        for offset in wrong.flatten().nonzero()[:wanted, 0].tolist():
+            inside = np.unravel_index(offset, wrong.shape)
+            survey.examples.append(
+                tuple(span.start + int(index) for span, index in zip(box, inside, strict=True))
+            )
+    return survey
+
+
+def _region(survey: _Survey, shape: torch.Size) -> str:
+    """Name the box around the wrong values, along the axes where it is telling."""
+    names = {1: ["elements"], 2: ["rows", "columns"]}.get(len(shape))
+    sides = [last - first + 1 for first, last in zip(survey.first, survey.last, strict=True)]
+    dense = 2 * survey.wrong >= math.prod(sides)
+    parts = []
+    for axis, size in enumerate(shape):
+        first, last, side = survey.first[axis], survey.last[axis], sides[axis]
+        # Scattered errors miss the edges by chance.
+        if side == size or not (dense or 2 * side <= size):
+            continue
+        name = names[axis] if names else f"axis {axis} positions"
+        edge = f" (the last {side})" if last == size - 1 else ""
+        parts.append(f"{name} {first}..{last} of {size}{edge}")
+    return " and ".join(parts)

@@ -1,0 +1,62 @@
+"""A problem as read from disk, before any of its code has run. This module imports no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.submission import Submission
+from kerneljudge.wire.messages import EntryPoint
+
+if TYPE_CHECKING:
+    from kerneljudge.problem.interface import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition(ABC):
+    """Each format subclasses it. It carries its files, so that any machine can judge it."""
+
+    cases_file: ClassVar[str]  # where the cases and time limits are written, for messages
+    # The problem's own functions, as a worker finds them among `worker_files`.
+    reference: ClassVar[EntryPoint]
+    generator: ClassVar[EntryPoint]
+
+    name: str
+    folder: Path  # where it was read from; no worker may see this folder
+    files: Mapping[str, bytes]  # private data included
+    in_place: bool = False  # load it from `folder`, which may hold more than `files`
+    tests: Sequence[Case] = ()
+    benchmarks: Sequence[Case] = ()
+    ranking_by: str | None = None
+    secret: int | None = None
+    # Each limits all the cases of one stage together.
+    test_timeout_s: float | None = None
+    benchmark_timeout_s: float | None = None
+    ranked_timeout_s: float | None = None
+    description: str = ""
+    templates: Mapping[str, Path] = field(default_factory=dict)  # starters, by language
+
+    @property
+    @abstractmethod
+    def sample_submission(self) -> Path:
+        """The file that is judged when a command names none."""
+
+    @abstractmethod
+    def worker_files(self) -> dict[str, bytes]:
+        """The part of `files` that a submission may read."""
+
+    @abstractmethod
+    def submission(self, source: bytes) -> Submission:
+        """Wraps the text of one submitted file."""
+
+    @abstractmethod
+    def load(self, folder: Path, timeout_s: float) -> AbstractContextManager["Problem"]:
+        """Runs the problem's code in this process. `folder` holds `files`."""
+
+    def ranked(self, cases: Mapping[int, Case]) -> dict[int, Case]:
+        """The benchmarks that count towards the score."""
+        chosen = list(cases.items())
+        return dict(chosen[-1:] if self.ranking_by == "last" else chosen)

@@ -1,0 +1,156 @@
+"""Loads a problem's reference.py into the judge, and calls it."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import inspect
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from kerneljudge.errors import ProblemFault, Reason
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.checking.comparison import brief
+from kerneljudge.problem.guard import ProblemRaised, guarded, time_limits
+from kerneljudge.problem.interface import Names, Problem, generating
+from kerneljudge.problem.seeds import DEFAULT_SEED_BITS, InputSeed
+
+_SEED_BITS = range(8, 64)
+
+
+class PopcornProblem(Problem):
+    names = Names(
+        "reference.py", "generate_input", "ref_kernel", "check_implementation", "count_flops"
+    )
+
+    def __init__(
+        self, module: ModuleType, folder: Path, own_modules: set[str], timeout_s: float
+    ) -> None:
+        self._module = module
+        self._guarded = functools.partial(guarded, folder, timeout_s)
+        for name in ("generate_input", "check_implementation"):
+            if not callable(getattr(module, name, None)):
+                raise ProblemFault(
+                    Reason.UNSUPPORTED,
+                    f"reference.py defines no {name}. A problem needs generate_input(**case) and "
+                    "check_implementation(data, output), and its submissions custom_kernel(data).",
+                )
+        self._signature = inspect.signature(module.generate_input)
+        self.has_reference = callable(getattr(module, "ref_kernel", None))
+        self.allows_nan = bool(getattr(module, "ALLOW_NAN", False))
+        self.seed_bits = getattr(module, "SEED_BITS", DEFAULT_SEED_BITS)
+        if type(self.seed_bits) is not int or self.seed_bits not in _SEED_BITS:
+            message = "SEED_BITS must be a whole number from 8 to 63"
+            raise ProblemFault(Reason.BROKEN_PROBLEM, message)
+        self.record_classes = {
+            value.__name__: value
+            for own in _modules_of(own_modules).values()
+            if own
+            for value in vars(own).values()
+            if isinstance(value, type)
+            and (dataclasses.is_dataclass(value) or hasattr(value, "_fields"))
+        }
+
+    def declared(self, name: str, default: object) -> object:
+        return getattr(self._module, name, default)
+
+    def validate(self, case: Case) -> None:
+        try:
+            self._signature.bind_partial(**case.args)  # names an unknown key before a missing one
+            self._signature.bind(**case.args)
+        except TypeError as error:
+            keys = ", ".join(self._signature.parameters)
+            raise ProblemFault(
+                Reason.BAD_CASES, f"{case.origin}: generate_input {error}; its keys are {keys}"
+            ) from None
+
+    def generate(self, case: Case, input_seed: InputSeed) -> Any:
+        arguments = dict(case.args)
+        if input_seed.argument is not None and "seed" in (*arguments, *self._signature.parameters):
+            arguments["seed"] = input_seed.argument
+        with generating(input_seed), self._guarded():
+            return self._module.generate_input(**arguments)
+
+    def check(self, data: Any, output: Any, *, briefly: bool = False) -> tuple[bool, str]:
+        checker = self._module.check_implementation
+        try:
+            with self._guarded():
+                verdict = (brief(checker) if briefly else checker)(data, output)
+        finally:
+            del data  # an exception would otherwise keep it alive through this frame
+        match verdict:
+            case str(message):
+                return not message, message
+            case (good, message) if _is_truth(good):
+                return bool(good), "" if message is None else str(message)
+        raise ProblemFault(
+            Reason.BROKEN_PROBLEM,
+            f"check_implementation returned a {type(verdict).__name__}; "
+            "return (bool, message), or a string that is empty for a pass",
+        )
+
+    def answer(self, data: Any) -> Any:
+        with self._guarded():
+            return self._module.ref_kernel(data)
+
+    def flops(self, case: Case) -> float | None:
+        count = getattr(self._module, "count_flops", None)
+        if count is None:
+            return None
+        with self._guarded():
+            flops = count(**case.args)
+            if isinstance(flops, bool) or not 0 <= flops < math.inf:
+                raise ValueError(f"count_flops returned {flops!r}; return a number, at least 0")
+            return float(flops)
+
+    def synchronize(self) -> None:
+        if torch.cuda.is_initialized():
+            with self._guarded():
+                torch.cuda.synchronize()
+
+
+def _is_truth(value: Any) -> bool:
+    return isinstance(value, bool | int) or getattr(value, "ndim", None) == 0
+
+
+@contextlib.contextmanager
+def load_reference(folder: Path, files: Iterable[str], timeout_s: float) -> Iterator[Problem]:
+    """Imports the problem from `folder`, which holds `files`, and forgets it afterwards."""
+    names = {Path(name).parts[0].removesuffix(".py") for name in files} - sys.stdlib_module_names
+    with time_limits(), contextlib.chdir(folder), contextlib.ExitStack() as undo:
+        undo.callback(_hide_modules(names))
+        # With None here, the problem's code can't import the submission by accident.
+        sys.modules["submission"] = None  # type: ignore[assignment]
+        sys.path.insert(0, str(folder))
+        undo.callback(sys.path.remove, str(folder))
+        importlib.invalidate_caches()
+        try:
+            with guarded(folder, timeout_s):
+                module = importlib.import_module("reference")
+        except ProblemRaised as raised:
+            raise raised.as_fault("importing reference.py") from None
+        yield PopcornProblem(module, folder, names, timeout_s)
+
+
+def _modules_of(names: set[str]) -> dict[str, ModuleType]:
+    return {name: module for name, module in sys.modules.items() if name.partition(".")[0] in names}
+
+
+def _hide_modules(names: set[str]) -> Callable[[], None]:
+    """Every problem has its own `reference`, `task` and `utils`. Returns the way to undo this."""
+
+    def take() -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in _modules_of(names)}
+
+    def restore() -> None:
+        take()
+        sys.modules.update(hidden)
+
+    hidden = take()
+    return restore

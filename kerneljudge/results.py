@@ -1,0 +1,354 @@
+"""The result record, from which every report is drawn. docs/results.md defines each field."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from kerneljudge.errors import Fault, Owner, Reason
+
+RECORD_VERSION = 1
+Status = Literal["pass", "fail", "skipped"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    owner: Owner
+    reason: Reason
+    message: str
+    detail: str = ""
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Failure":
+        return cls(fault.owner, fault.reason, fault.message, fault.detail)
+
+
+INTERRUPTED = Failure(Owner.MACHINE, Reason.INTERRUPTED, "the run was interrupted")
+
+
+class WarningCode(StrEnum):
+    """The values appear in results, so they never change."""
+
+    LOOSE_CHECKER = "loose-checker"
+    CONSTANT_INPUT = "constant-input"
+    NO_FLOPS = "no-flops"
+    FEW_SEEDS = "few-seeds"
+    EARLY_VALUES = "early-values"
+    NOT_PROBED = "not-probed"
+    FEW_ROUNDS = "few-rounds"
+    BELOW_FLOOR = "below-floor"
+    NOISY = "noisy"
+    TIGHT_MEMORY = "tight-memory"
+    LOW_MEMORY = "low-memory"
+    NO_LAUNCH_OFFSET = "no-launch-offset"
+    AUDITED = "audited"
+    INTERRUPTED = "interrupted"
+    LATE = "late"
+    COPIED = "copied"
+    THROTTLED = "throttled"
+    CLOCK_DRIFT = "clock-drift"
+    UNWATCHED = "unwatched"
+    SHARED_GPU = "shared-gpu"
+    OVER_TIME = "over-time"
+    WEAK_SANDBOX = "weak-sandbox"
+    REPLAYED = "replayed"
+    UNRANKED = "unranked"
+    RANKED_OTHERWISE = "ranked-otherwise"
+    SMALL_CASE = "small-case"
+    ABOVE_PEAK = "above-peak"
+    NOT_RECORDED = "not-recorded"
+    NOT_WITHDRAWN = "not-withdrawn"
+    NOT_PROFILED = "not-profiled"
+    NO_ROOFLINE = "no-roofline"
+    NO_TRACE = "no-trace"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning. Python already has the name Warning."""
+
+    code: WarningCode
+    message: str
+
+
+@dataclass(frozen=True)
+class Clocks:
+    sm_mhz_min: int
+    sm_mhz_max: int
+    memory_mhz: int
+    throttle_reasons: list[str]
+    other_processes: int | None
+
+
+@dataclass(frozen=True)
+class Window:
+    """What the judge's clock read in one round, hand-over included."""
+
+    elapsed_ns: float
+    stolen_ns: float  # what the worker took while the judge was copying
+    calls: int
+    moved_bytes: int  # of the inputs and outputs together
+    queued: bool  # all the calls were waiting before the window opened
+    on_time: bool  # the outputs were where the judge expected them
+    copied: bool  # the worker had to copy its outputs
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the judge's clock reads beyond a worker's own work, measured with trusted calls."""
+
+    device: str
+    empty_ns: float  # a round with no call
+    light_ns: float  # beyond events around a call that touches little memory
+    heavy_ns: float  # beyond events around calls that churn the cache
+    heavy_bytes: int
+    spread_ns: float
+    shortest_window_ns: float
+    launch_gap_ns: float  # how much longer a tiny call takes behind another than alone
+    solo_gap_ns: float  # how much longer than that a trusted call takes alone
+    launch_offset_ns: float | None = None  # how much more a call costs this worker than is standard
+
+
+@dataclass(frozen=True)
+class RawTiming:
+    """All that a score is computed from; see `judge.timing.scoring`."""
+
+    calibration: Calibration
+    gate: str
+    windows: list[Window]
+    solo_windows: list[Window]  # single calls that bound a batched score
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Times are per call. `mean_ns` is the score."""
+
+    mean_ns: float
+    std_ns: float
+    err_ns: float
+    best_ns: float
+    worst_ns: float
+    method: str
+    method_reason: str
+    host_time_counted: bool
+    stop_reason: str
+    calls_per_round: int
+    batched_ns: float | None
+    solo_ns: float
+    slack_ns: float
+    hand_over_ns: float
+    outputs_copied: bool
+    interrupted_rounds: int
+    late_rounds: int
+    samples_ns: list[float]
+    solo_samples_ns: list[float]
+    clocks: Clocks | None
+    raw: RawTiming | None = None
+
+    @property
+    def is_audited(self) -> bool:
+        """Whether single calls raised the score above the batches' time."""
+        return self.batched_ns is not None and self.mean_ns > max(self.batched_ns, self.err_ns)
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    name: str
+    launches: int
+    total_ns: float
+
+
+@dataclass(frozen=True)
+class NcuKernel:
+    name: str
+    duration_ns: float | None
+    compute_percent: float | None
+    memory_percent: float | None
+    occupancy_percent: float | None
+    registers: float | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    table: str
+    kernels: list[KernelTime]
+    trace: bytes = field(default=b"", repr=False)  # saved as `trace_file`, not in the record
+    trace_file: str | None = None
+    ncu_file: str | None = None
+    ncu_kernels: list[NcuKernel] = field(default_factory=list)
+    launches: int | None = None  # on a CPU, the outermost torch operators
+    peak_bytes: int | None = None  # from torch's allocator, beyond what was held before the call
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    index: int
+    spec: str
+    status: Status
+    message: str = ""
+    failure: Failure | None = None
+    timing: Timing | None = None
+    profile: Profile | None = None
+    seeds: list[int] = field(default_factory=list)
+    failed_seed: int | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    flops: float | None = None  # of one call
+
+    def __post_init__(self) -> None:
+        if (self.status == "fail") != (self.failure is not None):
+            raise ValueError("a case has a failure if, and only if, it failed")
+        if self.timing and self.status != "pass":
+            raise ValueError("only a case that passed has a time")
+
+
+@dataclass(frozen=True)
+class Check:
+    """One question that `lint` or `audit` asked. An `info` is a finding that can't fail."""
+
+    name: str
+    status: Status | Literal["info"]
+    summary: str
+    details: list[str] = field(default_factory=list)
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One time over another, with its confidence interval."""
+
+    value: float
+    low: float
+    high: float
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A submission that `compare` measured against the first."""
+
+    name: str
+    sha256: str
+    against: str
+    overall: Ratio
+    ratios: list[Ratio]
+    benchmarks: list[CaseResult]
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The most bytes or operations a second that a probe reached."""
+
+    name: str  # "memory", or a precision
+    measured: float | None
+    datasheet: float | None
+    note: str  # what the probe was, or why it gave nothing
+
+
+@dataclass(frozen=True)
+class Work:
+    """The operations and bytes that one call needs, however it is written."""
+
+    flops: float | None
+    flops_source: str | None
+    bytes_read: int
+    bytes_written: int
+    bytes_source: str
+    precision: str  # of the inputs
+
+    @property
+    def bytes(self) -> int:
+        return self.bytes_read + self.bytes_written
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    status: Status
+    note: str = ""
+    timing: Timing | None = None
+    ratio: Ratio | None = None  # the submission's time over this one's
+    speedup: float | None = None  # its inverse
+    recompiled: bool | None = None
+    launches: int | None = None
+    peak_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """Against the last run that `--record` kept for this hardware and case."""
+
+    recorded_at: str
+    recorded_ns: float
+    best_ns: float
+    same_submission: bool
+    ratio: Ratio
+
+
+@dataclass(frozen=True)
+class RooflineCase:
+    """Where the benchmark of this index stands."""
+
+    index: int
+    work: Work
+    roof: str | None  # the name of the compute peak that applies
+    flops_per_s: float | None
+    bytes_per_s: float
+    intensity: float | None
+    ridge: float | None
+    bound: Literal["memory", "compute", "unknown"]
+    share_of_peak: float | None
+    launches: int | None = None
+    peak_bytes: int | None = None
+    baselines: list[Baseline] = field(default_factory=list)
+    change: Change | None = None
+
+
+@dataclass(frozen=True)
+class Roofline:
+    peaks: list[Peak]
+    cases: list[RooflineCase]
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    kind: str
+    name: str
+    driver: str | None
+    hand_over_ns: float | None
+    hand_over_std_ns: float | None
+    peak_judge_bytes: int | None
+    launch_offset_ns: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    mode: str
+    problem: str
+    failure: Failure | None  # the one that ended the run, or else the first
+    tests: list[CaseResult] = field(default_factory=list)
+    benchmarks: list[CaseResult] = field(default_factory=list)
+    score_ns: float | None = None
+    ranking_by: str | None = None
+    secret_seed: int | None = None
+    device: DeviceInfo | None = None
+    protections: list[str] = field(default_factory=list)
+    hashes: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    contenders: list[Contender] = field(default_factory=list)
+    roofline: Roofline | None = None
+
+    def __post_init__(self) -> None:
+        statuses: set[str] = {case.status for case in (*self.tests, *self.benchmarks)}
+        statuses |= {check.status for check in self.checks} - {"skipped", "info"}
+        if self.failure is None and statuses != {"pass"}:
+            raise ValueError("a run passes only if it had cases and all of them passed")
+        if self.failure and self.score_ns is not None:
+            raise ValueError("only a run that passed has a score")
+
+    @property
+    def verdict(self) -> str:
+        if self.failure:
+            return "fail"
+        return self.contenders[0].overall.verdict if self.contenders else "pass"

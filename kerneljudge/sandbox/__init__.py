@@ -1,0 +1,1 @@
+"""Trusted: starts workers, confines them, watches their limits and ends them."""

@@ -1,0 +1,75 @@
+"""Imports torch once, and forks for each request that `forks` sends to its standard input."""
+
+import gc
+import os
+import pickle
+import signal
+import socket
+import sys
+import tempfile
+import traceback
+from collections.abc import Mapping
+
+from kerneljudge.sandbox import linux
+from kerneljudge.startup import hash_triton, preload
+
+_MAX_DESCRIPTORS = 16
+# None of these may start CUDA, which does not survive a fork.
+_PACKAGES = ("kerneljudge.sandbox", "kerneljudge.worker")
+_LIBRARIES = ("torch", "triton")
+
+
+def replace_environment(environment: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None
+
+
+def _preload() -> None:
+    preload(_PACKAGES, _LIBRARIES)
+    hash_triton()
+    gc.freeze()  # or each child's first collection would copy every page
+
+
+def _reseed() -> None:
+    """Otherwise a worker would get a judge's random numbers. Python reseeds `random` itself."""
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+
+
+def _serve_request(sentinel: int, request: int, *descriptors: int) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a child gets no link unless it is sent one
+    for descriptor in (sentinel, *descriptors):
+        os.set_inheritable(descriptor, False)
+    os.write(sentinel, b"%d" % os.getpid())
+    with open(request, "rb") as file:
+        target, arguments, environment = pickle.load(file)
+    replace_environment(environment)
+    _reseed()
+    target(*arguments, *descriptors)
+
+
+def main() -> None:
+    linux.set_dumpable(False)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    _preload()
+    link = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(link, 1, _MAX_DESCRIPTORS)[1]:
+        if os.fork() == 0:
+            try:
+                link.detach()
+                _serve_request(*descriptors)
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

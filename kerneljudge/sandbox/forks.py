@@ -1,0 +1,121 @@
+"""Starts processes in milliseconds, as forks of a server that has already imported torch.
+
+The server has a worker's environment and never reads a request: its child does. So a fork holds
+nothing of the judge's, nor of any other submission's.
+"""
+
+import contextlib
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from kerneljudge.sandbox import processes
+from kerneljudge.sandbox.policy import base_environment
+from kerneljudge.sandbox.view import PACKAGE, import_path
+from kerneljudge.wire.host_memory import memory_file
+
+_START_TIMEOUT_S = 150.0
+_LOCK = threading.Lock()
+_links: list[socket.socket] = []
+
+
+class Fork:
+    """The part of multiprocessing.Process that its starter needs."""
+
+    def __init__(self, sentinel: socket.socket) -> None:
+        self._sentinel = sentinel  # the child writes its id here, and holds it until it ends
+        self._pid: int | None = None
+        self._ended = False
+
+    @property
+    def pid(self) -> int | None:
+        if self._pid is None and not self._ended and self._is_readable(_START_TIMEOUT_S):
+            self._pid = int(self._sentinel.recv(32) or 0) or None
+        return self._pid
+
+    def is_alive(self) -> bool:
+        self.join(0)
+        return not self._ended
+
+    def join(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        pid = self.pid
+        if self._ended or not self._is_readable(timeout):
+            return
+        if pid:
+            processes.wait_until_ended([pid], deadline)
+        self._ended = True
+        self._sentinel.close()
+
+    def kill(self) -> None:
+        if self.is_alive() and self._pid:
+            processes.send_signal([self._pid], signal.SIGKILL)
+
+    def _is_readable(self, seconds: float) -> bool:
+        poller = select.poll()
+        poller.register(self._sentinel, select.POLLIN)
+        return bool(poller.poll(seconds * 1e3))
+
+
+def server() -> socket.socket:
+    """The link to this process's server, started on first use. It ends once every link closes."""
+    with _LOCK:
+        if not _links:
+            _links.append(_start_server())
+        return _links[0]
+
+
+def share_server(descriptor: int) -> None:
+    """Lets a fork use the server that it came from, through a link that it was sent."""
+    _links[:] = [socket.socket(fileno=descriptor)]
+
+
+def fork(
+    target: Callable[..., object],
+    *arguments: object,
+    descriptors: Sequence[int],
+    environment: Mapping[str, str],
+) -> Fork:
+    """Calls `target(*arguments, *descriptors)` in a new process, without waiting for the server."""
+    sentinel, theirs = socket.socketpair()
+    with theirs, open(memory_file("request"), "w+b") as request:
+        pickle.dump((target, arguments, dict(environment)), request)
+        request.seek(0)
+        sent = [theirs.fileno(), request.fileno(), *descriptors]
+        link = server()
+        try:
+            socket.send_fds(link, [b"."], sent)
+        except ConnectionError:  # it was killed
+            with _LOCK, contextlib.suppress(ValueError):
+                _links.remove(link)
+            socket.send_fds(server(), [b"."], sent)
+    return Fork(sentinel)
+
+
+def _start_server() -> socket.socket:
+    link, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        start_trusted(["-u", "-B", "-m", "kerneljudge.sandbox.fork_server"], theirs.fileno())
+    return link
+
+
+def start_trusted(arguments: Sequence[str], stdin: int = subprocess.DEVNULL) -> None:
+    """Runs Python in the background, with a worker's environment and none of our secrets."""
+    search = os.pathsep.join([*import_path([]), str(PACKAGE.parent)])
+    process = subprocess.Popen(
+        [sys.executable, "-P", *arguments],
+        cwd="/",
+        env={**base_environment(), "PYTHONPATH": search},
+        stdin=stdin,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for its owner
+    )
+    threading.Thread(target=process.wait, daemon=True).start()

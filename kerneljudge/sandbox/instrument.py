@@ -1,0 +1,26 @@
+"""What a profiler or a debugger needs from the sandbox in order to watch a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """The protections to apply, where the host has them."""
+
+    namespaces: bool = True
+    separate_user: bool = True
+    drop_capabilities: bool = True
+    block_local_sockets: bool = True
+    # Follows the list of missing protections, in a warning or a refusal.
+    remedy: str = "; allow user namespaces, or use Linux 6.12 or later with Landlock"
+
+
+@dataclass(frozen=True)
+class Instrument:
+    name: str
+    launcher: tuple[str, ...] = ()  # a command that starts the worker's Python
+    environment: Mapping[str, str] = field(default_factory=dict)
+    readable: tuple[str, ...] = ()
+    isolation: Isolation = field(default_factory=Isolation)
+    reads_sources_later: bool = False  # after the worker has ended, so they must outlast it

@@ -1,0 +1,136 @@
+"""Decides, in the judge, what a worker is given: files, environment, cache and limits."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kerneljudge import params
+from kerneljudge.sandbox.folders import open_cache
+from kerneljudge.sandbox.instrument import Instrument, Isolation
+from kerneljudge.sandbox.view import (
+    PLAIN_DEVICES,
+    View,
+    build_view,
+    import_path,
+    shared_bytecode,
+)
+from kerneljudge.wire.files import write_files
+
+MAX_PROCESSES = 128
+_CLOSED_DESCRIPTOR = "1000000"
+
+_INHERITED = (
+    *("PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "CPATH", "LIBRARY_PATH", "CC", "CXX"),
+    *("CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_MODULE_LOADING"),
+    *("CUBLAS_WORKSPACE_CONFIG", "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
+    *("TORCH_CUDA_ARCH_LIST", "MAX_JOBS", "TRITON_PTXAS_PATH", "TRITON_LIBCUDA_PATH"),
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_CORETYPE", "PYTHONHOME"),
+)
+_CACHES = {
+    "TRITON_CACHE_DIR": "triton",
+    "TORCH_EXTENSIONS_DIR": "extensions",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "CUDA_CACHE_PATH": "driver",
+}
+
+# Each promise holds if any one of its mechanisms is active.
+_PROMISES = {
+    "network": ("namespaces", "seccomp"),
+    "files": ("namespaces", "landlock"),
+    "signals": ("namespaces", "landlock-scopes", "separate-user"),
+    "privileges": ("no-capabilities",),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    files: Mapping[str, bytes]  # written into the worker's own folder
+    view: View
+    import_path: list[str]
+    environment: dict[str, str]
+    cache: str
+    user: int  # whom the worker becomes when the judge is root
+    memory_bytes: int
+    instrument: Instrument | None
+    lasting_copy: str | None  # of `files`, for an instrument to read after the worker has ended
+
+    @property
+    def isolation(self) -> Isolation:
+        return self.instrument.isolation if self.instrument else Isolation()
+
+    @property
+    def launcher(self) -> tuple[str, ...]:
+        return self.instrument.launcher if self.instrument else ()
+
+    def describe_gaps(self, missing: Sequence[str]) -> str:
+        gaps = f"the sandbox does not restrict the submission's {', '.join(missing)}"
+        return gaps + self.isolation.remedy
+
+    def without_gpu(self) -> "Policy":
+        return replace(self, view=replace(self.view, devices=list(PLAIN_DEVICES)))
+
+
+def missing_promises(protections: Sequence[str]) -> list[str]:
+    return [name for name, means in _PROMISES.items() if not set(means) & set(protections)]
+
+
+def cache_name(files: Mapping[str, bytes], *distinctions: object) -> str:
+    """A cache belongs to these exact sources, so no submission can poison another's."""
+    identity = repr((sys.prefix, *distinctions, sorted(files.items())))
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+def make_policy(
+    files: Mapping[str, bytes],
+    *,
+    private: Sequence[Path],
+    readable: Sequence[Path],
+    cache_root: Path,
+    cache_name: str,
+    memory_bytes: int,
+    values: Mapping[str, params.Value] | None = None,
+    instrument: Instrument | None = None,
+) -> Policy:
+    cache = open_cache(cache_root, cache_name)
+    libraries = import_path(private)
+    environment = base_environment()
+    environment |= {name: f"{cache}/{folder}" for name, folder in _CACHES.items()}
+    if values:
+        environment[params.VARIABLE] = json.dumps(dict(values))
+    extra = [*libraries, *(os.path.abspath(path) for path in readable)]
+    if instrument:
+        extra += instrument.readable
+        environment |= instrument.environment
+    view = build_view(extra, [*private, cache_root])
+    copy = None
+    if instrument and instrument.reads_sources_later:
+        copy = str(Path(cache).with_name("sources"))
+        write_files(files, Path(copy))
+        view.readable.append(copy)
+    user = 60578 + int(Path(cache).parent.name, 16) % 600  # a range that no distribution hands out
+    return Policy(files, view, libraries, environment, cache, user, memory_bytes, instrument, copy)
+
+
+def base_environment() -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name in _INHERITED}
+    if bytecode := shared_bytecode():
+        environment["PYTHONPYCACHEPREFIX"] = bytecode
+    search = [os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
+    return {
+        **environment,
+        "PATH": os.pathsep.join(search),
+        "USER": "worker",
+        "POPCORN_FD": _CLOSED_DESCRIPTOR,  # popcorn's own tests expect it set, and closed
+        "CUTE_DSL_DISABLE_FILE_CACHING": "1",
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",  # its pool would idle beside the timed calls
+        # Freed memory is kept, or a CPU kernel's time would be mostly page faults.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+        "OMP_WAIT_POLICY": "PASSIVE",  # two spinning threads on one core stall for a whole slice
+        "KINETO_LOG_LEVEL": "6",  # or the profiler announces each start and stop
+        "PYTHONUTF8": "1",
+    }

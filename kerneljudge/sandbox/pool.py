@@ -1,0 +1,48 @@
+"""Starts workers ahead of need, since each takes seconds to import torch."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kerneljudge.sandbox.handle import Worker
+from kerneljudge.sandbox.logs import Log
+from kerneljudge.sandbox.policy import Policy
+
+
+class WorkerPool:
+    """All its workers have one policy, and none is used twice."""
+
+    def __init__(self, policy: Policy, *, forks: bool = False) -> None:
+        self.policy = policy
+        self._forks = forks
+        self._with_gpu = True
+        self._logs = Log(1), Log(2)
+        self._spares: deque[Worker] = deque()
+
+    def prestart(self, count: int) -> None:
+        policy = self.policy if self._with_gpu else self.policy.without_gpu()
+        if self._spares and self._spares[0].policy != policy:
+            self.close()
+        while len(self._spares) < count:
+            self._spares.append(Worker(policy, *self._logs, forked=self._forks))
+
+    def send_files(self, files: Mapping[str, bytes]) -> None:
+        """Gives the files to a worker that was started before they were known."""
+        self.policy = replace(self.policy, files=files)
+        self._spares[0].send_files(self.policy)
+
+    def wake_next(self) -> None:
+        if self._spares:
+            self._spares[0].wake()
+
+    def take(self, *, with_gpu: bool) -> Worker:
+        self._with_gpu = with_gpu
+        self.prestart(1)
+        self.wake_next()
+        return self._spares.popleft()
+
+    def close(self) -> None:
+        for worker in self._spares:
+            worker.dismiss()
+        while self._spares:
+            self._spares.pop().close()

@@ -1,0 +1,140 @@
+"""The tree of processes below one that we started: find, weigh, stop and resume it."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterable
+
+from kerneljudge.errors import Reason, SubmissionFault
+
+_KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+_HALTED = frozenset(b"TtZX")
+_BLOCKED_TIMEOUT_S = 0.05  # the parent of a stopped vfork child stays blocked, and runs nothing
+_STOP_TIMEOUT_S = 5.0
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""  # it has just ended
+
+
+def _threads(pid: int) -> list[str]:
+    try:
+        return [f"/proc/{pid}/task/{tid}" for tid in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def _stat(folder: str) -> list[bytes]:
+    """State, parent and so on. They follow the name, in which a process may put anything."""
+    return _read(f"{folder}/stat").rpartition(b")")[2].split() or [b"X", b"0"]
+
+
+def has_ended(pid: int) -> bool:
+    return all(_stat(task)[0] in (b"Z", b"X") for task in _threads(pid))
+
+
+def wait_until_ended(pids: list[int], deadline: float) -> None:
+    """A dying process may still be giving back its GPU memory."""
+    while not all(map(has_ended, pids)) and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def children(pid: int) -> list[int]:
+    if _KERNEL_LISTS_CHILDREN:
+        return [int(child) for task in _threads(pid) for child in _read(f"{task}/children").split()]
+    everyone = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [other for other in everyone if int(_stat(f"/proc/{other}")[1]) == pid]
+
+
+def descendants(pid: int) -> list[int]:
+    found = children(pid)
+    for child in found:
+        found += children(child)
+    return found
+
+
+def send_signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def tasks_of_user(user: int) -> int:
+    count = 0
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.stat(f"/proc/{name}").st_uid == user:
+                count += len(_threads(int(name)))
+    return count
+
+
+def kilobyte_fields(path: str, names: tuple[bytes, ...]) -> int:
+    """The sum, in bytes, of some `name: N kB` lines of a /proc file."""
+    lines = _read(path).splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(names)) << 10
+
+
+def _memory(pid: int, file: str, names: tuple[bytes, ...]) -> int:
+    """From the first live thread: a main thread that has exited shows no memory."""
+    sizes = (kilobyte_fields(f"{task}/{file}", names) for task in _threads(pid))
+    return next(filter(None, sizes), 0)
+
+
+def memory_exceeds(pids: list[int], limit: int) -> bool:
+    resident = {pid: _memory(pid, "status", (b"RssAnon", b"RssShmem")) for pid in pids}
+    if sum(resident.values()) <= limit:
+        return False
+    # Forked children share pages. Counting each once is slow, so it is left for a close call.
+    shares = (
+        _memory(pid, "smaps_rollup", (b"Pss_Anon", b"Pss_Shmem")) or resident[pid] for pid in pids
+    )
+    return sum(shares) > limit
+
+
+class ProcessTree:
+    """Stops and resumes everything below `root`."""
+
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._members: list[int] = []
+
+    def stop(self) -> int:
+        """Returns the start, in monotonic ns, of the first look that found every thread halted."""
+        began = time.monotonic()
+        # The first is the worker. Any other may have ended since, and left its id to a stranger.
+        running = self._members = self._members[:1]
+        while True:
+            send_signal(running, signal.SIGSTOP)
+            os.sched_yield()
+            look = time.monotonic_ns()
+            waited = time.monotonic() - began
+            halted = _HALTED | set(b"D") if waited > _BLOCKED_TIMEOUT_S else _HALTED
+            running = [
+                pid
+                for pid in self._members
+                if any(_stat(task)[0][0] not in halted for task in _threads(pid))
+            ]
+            if not running:
+                # Halted processes can't fork, so a list that has not changed is complete.
+                known, self._members = self._members, descendants(self._root)
+                running = [pid for pid in self._members if pid not in known]
+                if not running:
+                    return look
+            if waited > _STOP_TIMEOUT_S:
+                raise SubmissionFault(Reason.TAMPERING, "the submission's processes would not stop")
+
+    def resume(self) -> None:
+        send_signal(self._members, signal.SIGCONT)
+
+    def processor_time(self) -> int:
+        """Nanoseconds used so far; exact only while the tree is stopped."""
+        total = 0
+        for pid in self._members:
+            with contextlib.suppress(OSError):
+                total += time.clock_gettime_ns((~pid << 3) | 2)  # as clock_getcpuclockid makes it
+        return total

@@ -1,0 +1,84 @@
+"""A system-call filter: no sockets but local ones, and no reaching into other processes."""
+
+import ctypes
+import errno
+import platform
+import socket
+import struct
+from collections.abc import Iterable
+
+from kerneljudge.sandbox import linux
+
+_MACHINES = ("x86_64", "aarch64")
+_AUDIT_ARCH = (0xC000003E, 0xC00000B7)
+_NUMBERS = {
+    "add_key": (248, 217),
+    "bpf": (321, 280),
+    "clone": (56, 220),
+    "clone3": (435, 435),
+    "connect": (42, 203),
+    "io_uring_setup": (425, 425),
+    "keyctl": (250, 219),
+    "perf_event_open": (298, 241),
+    "pidfd_getfd": (438, 438),
+    "pivot_root": (155, 41),
+    "process_vm_readv": (310, 270),
+    "process_vm_writev": (311, 271),
+    "ptrace": (101, 117),
+    "request_key": (249, 218),
+    "setns": (308, 268),
+    "socket": (41, 198),
+    "unshare": (272, 97),
+    "userfaultfd": (323, 282),
+}
+_DENIED = (
+    *("ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "perf_event_open", "bpf"),
+    *("unshare", "setns", "add_key", "keyctl", "request_key"),
+    *("io_uring_setup", "userfaultfd"),  # both let the kernel work for a stopped process
+)
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_CALL_AT, _ARCH_AT, _FIRST_ARGUMENT_AT = 0, 4, 16
+_ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
+_X32_CALLS = 0x40000000
+_CLONE_NEWUSER = 0x10000000
+_PR_SET_SECCOMP, _MODE_FILTER = 22, 2
+
+
+def _machine() -> int:
+    if platform.machine() not in _MACHINES:
+        raise OSError(errno.ENOSYS, f"no system-call table for {platform.machine()}")
+    return _MACHINES.index(platform.machine())
+
+
+def number(name: str) -> int:
+    return _NUMBERS[name][_machine()]
+
+
+def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, if_true, if_false, value)
+
+
+_PERMIT, _DENY = _step(_RETURN, _ALLOW), _step(_RETURN, _FAIL_WITH | errno.EPERM)
+
+
+def install(denied: Iterable[int], further_steps: Iterable[bytes] = ()) -> None:
+    """Fails the calls with these numbers, and what `further_steps` refuses."""
+    steps = [_step(_LOAD, _ARCH_AT), _step(_IF_EQUAL, _AUDIT_ARCH[_machine()], 1), _DENY]
+    steps += [_step(_LOAD, _CALL_AT), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), _DENY]
+    for call in denied:
+        steps += [_step(_IF_EQUAL, call, 0, 1), _DENY]
+    steps += [*further_steps, _PERMIT]
+    program = ctypes.create_string_buffer(b"".join(steps))
+    header = struct.pack("HP", len(steps), ctypes.addressof(program))
+    linux.prctl(_PR_SET_SECCOMP, _MODE_FILTER, header)
+
+
+def restrict(*, may_connect: bool) -> None:
+    argument = _step(_LOAD, _FIRST_ARGUMENT_AT)
+    # A filter can't read clone3's flags; libc falls back to clone when it seems absent.
+    steps = [_step(_IF_EQUAL, number("clone3"), 0, 1), _step(_RETURN, _FAIL_WITH | errno.ENOSYS)]
+    steps += [_step(_IF_EQUAL, number("clone"), 0, 4), argument]
+    steps += [_step(_IF_ANY_BIT, _CLONE_NEWUSER, 0, 1), _DENY, _PERMIT]
+    steps += [_step(_IF_EQUAL, number("socket"), 0, 3), argument]
+    steps += [_step(_IF_EQUAL, socket.AF_UNIX, 1), _DENY]
+    install(map(number, _DENIED if may_connect else (*_DENIED, "connect")), steps)

@@ -1,0 +1,203 @@
+"""The trusted process that starts one worker, watches its limits and ends all of it.
+
+    judge --spawn--> supervisor --fork--> init --fork, confine, exec--> worker
+
+A supervisor from the fork server already has torch, so its worker skips the exec.
+
+`init` is process 1 of the worker's PID namespace. When the control socket closes, for whatever
+reason, the supervisor kills everything below it. All three report on that socket in JSON lines; the
+worker loses it before it reads from the judge.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import runpy
+import select
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from kerneljudge.sandbox import confinement, linux, namespaces, processes
+from kerneljudge.sandbox.folders import remove_tree
+from kerneljudge.sandbox.fork_server import replace_environment
+from kerneljudge.sandbox.policy import MAX_PROCESSES, Policy
+
+CHANNEL_DESCRIPTOR = 100
+_WORKER = "kerneljudge.worker"  # named and not imported, since it is on the hostile side
+_PRIVATE_HOME = "/sandbox"
+_WATCH_INTERVAL_S = 0.1
+
+
+def supervise_forked(policy: Policy, control: int, channel: int, stdout: int, stderr: int) -> None:
+    """The target of a fork."""
+    linux.set_dumpable(True)  # as after an exec, or an ordinary user can't set up a user namespace
+    sockets = socket.socket(fileno=control), socket.socket(fileno=channel)
+    supervise(policy, *sockets, Connection(stdout), Connection(stderr), forked=True)
+
+
+def supervise(
+    policy: Policy,
+    control: socket.socket,
+    channel: socket.socket,
+    stdout: Connection,
+    stderr: Connection,
+    forked: bool = False,
+) -> None:
+    """The target of the spawned process."""
+    os.setsid()  # Ctrl-C is for the judge, which then ends us in order
+    os.umask(0o022)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
+    os.dup2(stdout.fileno(), 1)
+    os.dup2(stderr.fileno(), 2)
+    linux.adopt_orphans()
+    scratch = tempfile.mkdtemp(prefix="kerneljudge-")
+    try:
+        supervisor = _Supervisor(policy, control, channel, scratch, forked)
+        init = supervisor.start()
+        channel.close()
+        supervisor.watch(init)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _kill_descendants()
+        remove_tree(scratch)
+
+
+class _Supervisor:
+    def __init__(
+        self,
+        policy: Policy,
+        control: socket.socket,
+        channel: socket.socket,
+        scratch: str,
+        forked: bool,
+    ) -> None:
+        self._policy = policy
+        self._control = control
+        self._channel = channel
+        self._scratch = scratch
+        self._forked = forked
+        self._in_namespaces = policy.isolation.namespaces and self._namespaces_work()
+
+    def start(self) -> int:
+        if self._in_namespaces:
+            namespaces.enter()
+        linux.set_dumpable(False)  # we still hold the judge's environment
+        return _fork(self._init, self._report_failure)
+
+    def watch(self, init: int) -> None:
+        ended = [self._control]
+        with contextlib.suppress(OSError):
+            ended.append(linux.open_process(init))  # type: ignore[arg-type]
+        while not select.select(ended, [], [], _WATCH_INTERVAL_S)[0]:
+            if os.waitpid(init, os.WNOHANG)[0]:
+                return
+            below = processes.descendants(init)
+            if len(below) > MAX_PROCESSES:
+                self._report(limit="processes")
+                return
+            if processes.memory_exceeds(below, self._policy.memory_bytes):
+                self._report(limit="memory")
+                return
+
+    def _namespaces_work(self) -> bool:
+        """Tried in a child, since there is no way back from half of them."""
+
+        def attempt() -> None:
+            namespaces.enter()
+            os._exit(_exit_code(_fork(self._pivot)))
+
+        return _exit_code(_fork(attempt)) == 0
+
+    def _pivot(self) -> None:
+        policy = self._policy
+        namespaces.pivot(self._scratch, policy.view, [policy.cache], policy.memory_bytes // 4)
+
+    def _init(self) -> None:
+        linux.die_with_parent()
+        linux.adopt_orphans()
+        if self._in_namespaces:
+            self._pivot()
+        worker = _fork(self._worker, self._report_failure)
+        self._channel.close()
+        while True:
+            pid, status = os.wait()
+            if pid == worker:
+                self._report(exit_code=os.waitstatus_to_exitcode(status))
+                return
+
+    def _worker(self) -> None:
+        home = _PRIVATE_HOME if self._in_namespaces else self._scratch
+        out_of_the_way = fcntl.fcntl(self._control, fcntl.F_DUPFD_CLOEXEC, CHANNEL_DESCRIPTOR + 1)
+        self._control = socket.socket(fileno=out_of_the_way)
+        os.dup2(self._channel.fileno(), CHANNEL_DESCRIPTOR)
+        _close_all_but(0, 1, 2, CHANNEL_DESCRIPTOR, self._control.fileno())
+        environment = confinement.prepare_home(self._policy, home)
+        protections = confinement.confine(self._policy, home, in_namespaces=self._in_namespaces)
+        linux.die_with_parent()
+        self._report(protections=protections)
+        if self._forked and not self._policy.launcher:
+            self._control.close()
+            _continue_as_worker(environment)
+        else:
+            python = [sys.executable, "-u", "-B", "-P", "-m", _WORKER]
+            command = [*self._policy.launcher, *python, str(CHANNEL_DESCRIPTOR)]
+            os.execve(command[0], command, environment)
+
+    def _report(self, **fields: object) -> None:
+        with contextlib.suppress(OSError):
+            self._control.sendall(json.dumps(fields).encode() + b"\n")
+
+    def _report_failure(self, error: Exception) -> None:
+        self._report(failure=f"{type(error).__name__}: {error}")
+
+
+def _close_all_but(*kept: int) -> None:
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - set(kept):
+        with contextlib.suppress(OSError):
+            os.close(descriptor)
+
+
+def _continue_as_worker(environment: dict[str, str]) -> None:
+    """Does what an exec of Python would have done."""
+    linux.set_dumpable(True)  # CUDA writes under /proc/self
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    replace_environment(environment)
+    sys.path[:] = environment["PYTHONPATH"].split(os.pathsep)
+    sys.path_importer_cache.clear()
+    sys.argv[:] = [_WORKER, str(CHANNEL_DESCRIPTOR)]
+    runpy.run_module(_WORKER, run_name="__main__", alter_sys=True)
+
+
+def _fork(body: Callable[[], None], on_error: Callable[[Exception], None] | None = None) -> int:
+    if child := os.fork():
+        return child
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        body()
+        os._exit(0)
+    except Exception as error:
+        if on_error:
+            on_error(error)
+    finally:
+        os._exit(1)
+
+
+def _exit_code(child: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _kill_descendants() -> None:
+    """Orphans come to us, so having no child means that nothing is left."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            select.select([], [], [], 0.002)

@@ -1,0 +1,69 @@
+"""Limits and policies that an organiser can set, and their environment variables."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kerneljudge.errors import UsageError
+from kerneljudge.wire.host_memory import usable_bytes
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([MG])(?:i?B)?", re.IGNORECASE)
+MAX_SECONDS = 1e6
+TRUSTED_ROUNDS = 10  # fewer can agree by luck
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kerneljudge")
+
+
+def cache_folder(environment: Mapping[str, str] = os.environ) -> Path:
+    return Path(environment.get("KERNELJUDGE_CACHE", "").strip() or _default_cache()).absolute()
+
+
+@dataclass(frozen=True)
+class Settings:
+    timeout_s: float = 150.0
+    budget_s: float = 120.0
+    min_rounds: int = TRUSTED_ROUNDS
+    max_rounds: int = 100
+    memory_bytes: int = field(default_factory=lambda: usable_bytes() // 2)
+    require_sandbox: bool = False
+    cache: Path = field(default_factory=_default_cache)
+    readable: tuple[Path, ...] = ()
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
+        def given(name: str) -> str:
+            return environment.get(f"KERNELJUDGE_{name}", "").strip()
+
+        def refuse(name: str, wanted: str) -> UsageError:
+            return UsageError(f"KERNELJUDGE_{name} is {given(name)!r}; give {wanted}")
+
+        def seconds(name: str, default: float) -> float:
+            try:
+                value = float(given(name) or default)
+            except ValueError:
+                value = math.nan
+            if not 0 < value <= MAX_SECONDS:
+                raise refuse(name, "a number of seconds above 0, up to a million")
+            return value
+
+        default = cls()
+        memory = default.memory_bytes
+        if given("MEMORY"):
+            if not (size := _SIZE.fullmatch(given("MEMORY"))):
+                raise refuse("MEMORY", "a size such as 16G or 4096M")
+            memory = int(float(size[1]) * (1 << 30 if size[2] in "gG" else 1 << 20))
+        if given("SANDBOX").lower() not in ("", "auto", "require"):
+            raise refuse("SANDBOX", "auto or require")
+        return cls(
+            timeout_s=seconds("TIMEOUT", default.timeout_s),
+            budget_s=seconds("BUDGET", default.budget_s),
+            memory_bytes=memory,
+            require_sandbox=given("SANDBOX").lower() == "require",
+            cache=cache_folder(environment),
+            readable=tuple(Path(path) for path in given("READ").split(os.pathsep) if path),
+        )

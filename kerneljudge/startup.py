@@ -1,0 +1,65 @@
+"""The slow steps of starting a judge or a worker, and ways to overlap them."""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import pkgutil
+import sys
+import threading
+from collections.abc import Callable, Iterable
+
+_POLL_S = 0.02
+
+
+def import_torch(may_use_gpu: Callable[[], bool]) -> None:
+    """`may_use_gpu` is asked until it agrees, or the import ends."""
+    if "torch" in sys.modules:
+        return
+    imported = threading.Event()
+
+    def make_context() -> None:
+        while not may_use_gpu():
+            if imported.wait(_POLL_S):
+                return
+        _retain_primary_context()
+
+    thread = threading.Thread(target=make_context)
+    thread.start()
+    gc.disable()  # the import makes many objects and little garbage
+    try:
+        importlib.import_module("torch")
+    finally:
+        imported.set()
+        gc.freeze()  # or each full collection walks them all, for a tenth of a second
+        gc.enable()
+    thread.join()
+
+
+def _retain_primary_context() -> None:
+    """Makes the context that torch will use. If this fails, so will torch, and it says why."""
+    with contextlib.suppress(OSError):
+        driver = ctypes.CDLL("libcuda.so.1")
+        if driver.cuInit(0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+
+def hash_triton() -> None:
+    """Triton hashes all its own files, for up to a second, before it looks in its cache."""
+    with contextlib.suppress(Exception):  # a submission that needs it will say what is wrong
+        importlib.import_module("triton.runtime.cache").triton_key()
+
+
+def preload(packages: Iterable[str], libraries: Iterable[str]) -> None:
+    """Imports every module of our own `packages`, and those `libraries` that work here."""
+    for name in libraries:
+        with contextlib.suppress(Exception):  # whoever needs it will say what is wrong
+            importlib.import_module(name)
+    for name in packages:
+        found = pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}.")
+        for module in (each.name for each in found if not each.name.endswith("__main__")):
+            try:
+                importlib.import_module(module)
+            except ImportError as error:  # a CPU host may lack cuda-bindings, for instance
+                if (error.name or "").startswith(f"{__package__}."):
+                    raise

@@ -1,0 +1,78 @@
+"""Starts the workers of the probes and the baselines. It imports no torch, so they start first."""
+
+import pickle
+from collections.abc import Sequence
+
+from kerneljudge.errors import UsageError
+from kerneljudge.job import Job
+from kerneljudge.judge.workers import Workers, Workspace
+from kerneljudge.problem.submission import Submission
+from kerneljudge.wire.messages import EntryPoint
+
+BASELINES = ("copy", "eager", "compile", "tuned", "dynamic", "graph")
+COMPILED = ("compile", "tuned", "dynamic")
+PRECISIONS = ("fp64", "fp32", "tf32", "bf16", "fp16", "fp8", "fp4", "int8")
+
+_PROBE = Submission({}, EntryPoint("kerneljudge.worker.probes", "copy_or_matmul"))
+_ENTRY_POINT = EntryPoint("kerneljudge_baseline", "kernel")
+_BASELINE = """\
+from kerneljudge.worker import baselines
+from {reference.module} import {reference.function} as reference
+
+kernel = baselines.wrap(reference, {name!r}, cases={cases})
+"""
+_PRECOMPILER = """\
+import pickle
+
+from kerneljudge.worker import baselines
+from kerneljudge_baseline import kernel
+from {generator.module} import {generator.function} as generate
+
+baselines.precompile(kernel, lambda: generate(**pickle.loads({arguments!r})))
+"""
+
+
+def choose_baselines(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    if names in (["all"], ["none"]):
+        return list(BASELINES) if names == ["all"] else []
+    if not names or not set(names) <= set(BASELINES):
+        raise UsageError(
+            f"--baselines {text}: give all, none, or some of {','.join(BASELINES)} joined by commas"
+        )
+    return [name for name in BASELINES if name in names]
+
+
+def choose_precision(text: str | None) -> str | None:
+    if text is not None and text.lower() not in PRECISIONS:
+        raise UsageError(f"--precision {text}: give one of {', '.join(PRECISIONS)}")
+    return text and text.lower()
+
+
+def precompiler(index: int) -> str:
+    """The module whose import makes a baseline's worker compile for this benchmark."""
+    return f"kerneljudge_precompile_{index}"
+
+
+def start_probe(workspace: Workspace) -> Workers:
+    return workspace.start_workers(_PROBE)
+
+
+def start_baselines(
+    job: Job, workspace: Workspace, names: Sequence[str]
+) -> dict[str, Workers | None]:
+    """The copy is a probe, and needs no worker of its own."""
+    precompilers = {
+        f"{precompiler(index)}.py": _PRECOMPILER.format(
+            generator=job.problem.generator, arguments=pickle.dumps(dict(case.args))
+        ).encode()
+        for index, case in job.benchmarks.items()
+    }
+
+    def start(name: str) -> Workers:
+        reference, cases = job.problem.reference, len(job.benchmarks)
+        source = _BASELINE.format(reference=reference, name=name, cases=cases).encode()
+        files = {**precompilers, f"{_ENTRY_POINT.module}.py": source}
+        return workspace.start_workers(Submission(files, _ENTRY_POINT))
+
+    return {name: None if name == "copy" else start(name) for name in names}

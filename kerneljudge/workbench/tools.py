@@ -1,0 +1,63 @@
+"""Runs the command that a request names, with the workers that it needs."""
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from kerneljudge.judge.evaluation import Evaluation
+from kerneljudge.workbench.request import Request, named_submission
+from kerneljudge.workbench.roofline import workers
+from kerneljudge.workbench.roofline.history import History
+
+if TYPE_CHECKING:
+    from kerneljudge.judge.run import Run, Tool
+
+
+def prepare_tool(request: Request, evaluation: Evaluation) -> "Tool | None":
+    """Starts the tool's further workers. None means that the job's own stages are to run."""
+    prepare = _TOOLS.get(request.mode)
+    return prepare(request, evaluation) if prepare else None
+
+
+def _compare(request: Request, evaluation: Evaluation) -> "Tool":
+    workspace, problem = evaluation.workspace, evaluation.job.problem
+    rivals = [named_submission(problem, path) for path in request.rivals]
+    return _imported_late(
+        "compare.compare",
+        names=[str(path) for path in (request.submission, *request.rivals)],
+        rivals=[workspace.start_workers(rival) for rival in rivals],
+        probe=workers.start_probe(workspace) if request.with_roofline else None,
+    )
+
+
+def _roofline(request: Request, evaluation: Evaluation) -> "Tool":
+    names = workers.choose_baselines(request.baselines)
+    return _imported_late(
+        "roofline.tool.roofline",
+        precision=workers.choose_precision(request.precision),
+        history=History(request.record) if request.record else None,
+        probe=workers.start_probe(evaluation.workspace),
+        baselines=workers.start_baselines(evaluation.job, evaluation.workspace, names),
+    )
+
+
+def _audit(request: Request, _: Evaluation) -> "Tool":
+    return _imported_late("audit.audit", quick=request.quick, sanitize=request.sanitize)
+
+
+def _imported_late(name: str, **options: Any) -> "Tool":
+    """Each tool needs torch, which is imported only after the workers have been started."""
+    module, _, function = name.rpartition(".")
+
+    def tool(run: "Run") -> None:
+        getattr(importlib.import_module(f"{__package__}.{module}"), function)(run, **options)
+
+    return tool
+
+
+_TOOLS: dict[str, Callable[[Request, Evaluation], "Tool"]] = {
+    "lint": lambda *_: _imported_late("lint.lint"),
+    "audit": _audit,
+    "compare": _compare,
+    "roofline": _roofline,
+}

@@ -1,0 +1,134 @@
+"""The worker's end of a CUDA device."""
+
+from typing import cast
+
+import torch
+from cuda.bindings import driver as cu
+
+from kerneljudge.wire import driver, launch_cost
+from kerneljudge.wire.driver import call
+from kerneljudge.wire.host_memory import aligned
+from kerneljudge.wire.messages import DONE_FLAG, FLAGS_BYTES, GO_FLAG, Region, RunRound
+from kerneljudge.wire.outputs import ARENA, UnsupportedOutput, bytes_spanned
+from kerneljudge.worker.device import Place, WorkerDevice
+
+_OUTBOX_STEP = 32 << 20
+_LINGER_CYCLES = 1_000_000
+_IDENTITY = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
+_NO_TIMING = 2
+
+
+class CudaWorkerDevice(WorkerDevice):
+    def __init__(self, device: torch.device, host_descriptor: int) -> None:
+        super().__init__(device, host_descriptor)
+        torch.cuda.set_device(device)
+        torch.cuda._sleep(1)  # loads the kernel now: a load behind a shut gate would block
+        torch.cuda.synchronize()
+        self._context = call(cu.cuCtxGetCurrent)
+        self._joined = call(cu.cuEventCreate, _NO_TIMING)
+        self._stream = cu.CUstream(0)
+        self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
+        self._arena = driver.Arena(device.index)
+        self._exports: dict[int, tuple[str, int] | None] = {}
+        self._outbox: list[tuple[int, int]] = []
+        self._outbox_part = self._outbox_used = 0
+        self._events: list[torch.cuda.Event] = []
+        self.join_streams()  # fails here, as the machine's fault, on a driver that is too old
+
+    def prepare(self, request: RunRound, fds: list[int]) -> None:
+        super().prepare(request, fds)
+        if request.arena_growth:
+            self._arena.append(fds[0], request.arena_growth)
+        self._outbox_part = self._outbox_used = 0
+        self._stream = cu.CUstream(torch.cuda.current_stream(self.device).cuda_stream)
+
+    def storage(self, region: Region) -> torch.UntypedStorage:
+        if region.on_host:
+            return super().storage(region)
+        address = self._arena.base + region.offset
+        storage = torch._C._construct_storage_from_data_pointer(address, self.device, region.size)
+        return cast(torch.UntypedStorage, storage)
+
+    def locate(self, tensor: torch.Tensor) -> Place | None:
+        if tensor.device != self.device:
+            return super().locate(tensor)
+        return self._in_arena(tensor) or self._exported(tensor.data_ptr())
+
+    def share(self, tensor: torch.Tensor) -> Place:
+        if tensor.device != self.device:
+            return super().share(tensor)
+        if place := self._in_arena(tensor):
+            return place
+        self.has_copied = True
+        size = bytes_spanned(tensor)
+        target = self._outbox_space(aligned(size))
+        call(cu.cuMemcpyDtoDAsync, target, tensor.data_ptr(), size, self._stream)
+        if place := self._exported(target):
+            return place
+        raise UnsupportedOutput("this GPU refuses to share memory between processes (CUDA IPC)")
+
+    def mark(self) -> None:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record()
+        self._events = [*self._events[-1:], event]
+
+    def between_marks(self) -> float:
+        return self._events[0].elapsed_time(self._events[1]) * 1e6
+
+    def launch_ns(self) -> float:
+        return launch_cost.current_cost_ns(self.join_streams)
+
+    def queue_gate(self, tick: int) -> None:
+        driver.wait_for(self._stream, self._flags + GO_FLAG, tick)
+        torch.cuda._sleep(1)  # brings this context onto the GPU, even if no call launches a kernel
+
+    def join_streams(self) -> None:
+        call(cu.cuCtxRecordEvent, self._context, self._joined)
+        call(cu.cuStreamWaitEvent, self._stream, self._joined, 0)
+
+    def queue_done(self, tick: int) -> None:
+        driver.write(self._stream, self._flags + DONE_FLAG, tick)
+
+    def linger(self) -> None:
+        torch.cuda._sleep(_LINGER_CYCLES)
+        self._events.pop()
+        self.mark()
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize(self.device)
+
+    def trim(self) -> None:
+        while self._outbox:
+            call(cu.cuMemFree, self._outbox.pop()[0])
+        self._exports.clear()
+        torch.cuda.empty_cache()
+
+    def _in_arena(self, tensor: torch.Tensor) -> Place | None:
+        offset = tensor.data_ptr() - self._arena.base if tensor.numel() else 0
+        return (ARENA, offset) if 0 <= offset < self._arena.capacity else None
+
+    def _exported(self, address: int) -> Place | None:
+        """Keyed by the allocation's identity, since a freed one's address comes back."""
+        status, identity = cu.cuPointerGetAttribute(_IDENTITY, address)
+        if status != cu.CUresult.CUDA_SUCCESS:
+            return None
+        if identity not in self._exports:
+            try:
+                base = int(call(cu.cuMemGetAddressRange, address)[0])
+                self._exports[identity] = f"{identity}:{driver.export_allocation(base).hex()}", base
+            except driver.DriverError:
+                self._exports[identity] = None  # expandable segments, pools, managed memory
+        export = self._exports[identity]
+        return export and (export[0], address - export[1])
+
+    def _outbox_space(self, size: int) -> int:
+        """The same requests get the same addresses in every round."""
+        while True:
+            if self._outbox_part == len(self._outbox):
+                capacity = aligned(size, _OUTBOX_STEP)
+                self._outbox.append((int(call(cu.cuMemAlloc, capacity)), capacity))
+            base, capacity = self._outbox[self._outbox_part]
+            if self._outbox_used + size <= capacity:
+                self._outbox_used += size
+                return base + self._outbox_used - size
+            self._outbox_part, self._outbox_used = self._outbox_part + 1, 0

@@ -1,0 +1,85 @@
+"""The worker's end of a device. On its own it serves the CPU, whose calls end as they return."""
+
+import time
+
+import torch
+
+from kerneljudge.wire.host_memory import HostMemory, aligned
+from kerneljudge.wire.messages import GO_FLAG, Region, RunRound
+from kerneljudge.wire.outputs import HOST, UnsupportedOutput, bytes_spanned
+
+Place = tuple[str, int]  # a memory's name, and a byte offset in it
+
+
+class WorkerDevice:
+    def __init__(self, device: torch.device, host_descriptor: int) -> None:
+        self.device = device
+        self.has_copied = False
+        self.host = HostMemory(host_descriptor)
+        self._host_storage = torch.frombuffer(self.host.buffer, dtype=torch.uint8).untyped_storage()
+        self._host_cursor = 0
+        self._marks: list[int] = []
+
+    def prepare(self, request: RunRound, fds: list[int]) -> None:
+        self.has_copied = False
+        self._host_cursor = request.host_outbox
+
+    def storage(self, region: Region) -> torch.UntypedStorage:
+        storage = self._host_storage[region.offset : region.offset + region.size]
+        return storage.pin_memory() if region.pinned else storage
+
+    def await_go(self, tick: int) -> None:
+        while self.host.flag(GO_FLAG) != tick:
+            pass
+
+    def locate(self, tensor: torch.Tensor) -> Place | None:
+        """Where the judge can read this tensor, if it can without a copy."""
+        if tensor.device.type != "cpu":
+            raise UnsupportedOutput(
+                f"an output is on {tensor.device}, and the inputs are on {self.device}"
+            )
+        offset = tensor.data_ptr() - self.host.address
+        return (HOST, offset) if 0 <= offset < self.host.size else None
+
+    def share(self, tensor: torch.Tensor) -> Place:
+        """Copies a tensor to where the judge can read it, unless it is among the inputs."""
+        if place := WorkerDevice.locate(self, tensor):
+            return place
+        self.has_copied = True
+        self.synchronize()  # the GPU may still be writing to a pinned tensor
+        offset, size = self._host_cursor, bytes_spanned(tensor)
+        if size and not tensor.untyped_storage().nbytes():
+            raise UnsupportedOutput("the submission returned a tensor that has no memory")
+        self.host.write(offset, tensor.data_ptr(), size)
+        self._host_cursor += aligned(size)
+        return HOST, offset
+
+    def mark(self) -> None:
+        self._marks = [*self._marks[-1:], time.monotonic_ns()]
+
+    def between_marks(self) -> float:
+        return self._marks[1] - self._marks[0]
+
+    # Only a device with a queue has anything to do in the rest.
+
+    def launch_ns(self) -> float:
+        """What a queued launch costs this process."""
+        return 0.0
+
+    def queue_gate(self, tick: int) -> None:
+        """Holds all later work until the judge writes `go`."""
+
+    def join_streams(self) -> None:
+        """Makes later work wait for all that any stream has been given."""
+
+    def queue_done(self, tick: int) -> None:
+        """Tells the judge when the queued work has ended."""
+
+    def linger(self) -> None:
+        """Keeps the device busy after `done`, which the judge's clock must notice."""
+
+    def synchronize(self) -> None:
+        """Waits for all queued work."""
+
+    def trim(self) -> None:
+        """Frees cached memory."""

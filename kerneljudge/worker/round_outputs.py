@@ -1,0 +1,54 @@
+"""Keeps a round's outputs alive in the worker, and says where they are."""
+
+from typing import Any
+
+import torch
+
+from kerneljudge.wire import outputs
+from kerneljudge.wire.outputs import bytes_spanned
+from kerneljudge.worker.device import Place, WorkerDevice
+
+
+class RoundOutputs:
+    def __init__(self, device: WorkerDevice, copy_all: bool) -> None:
+        self._device = device
+        self._copy_all = copy_all
+        self._trees: list[Any] = []
+        self._leaves: list[tuple[int, torch.Tensor, list[Any], Place | None]] = []
+
+    def add(self, output: Any) -> None:
+        """Runs inside the window, so it leaves all that it can to `describe`."""
+        self._trees.append(outputs.describe(output, self._leaf))
+
+    def describe(self) -> dict[str, Any]:
+        memories: dict[str, int] = {}
+        for _, tensor, node, copy in self._leaves:
+            memory, offset = copy or self._device.locate(tensor) or self._device.share(tensor)
+            node += outputs.tensor_node(tensor, memories.setdefault(memory, len(memories)), offset)
+        return {
+            "trees": self._trees,
+            "memories": list(memories),
+            "overlapping": self._overlapping(),
+            "copied": self._device.has_copied,
+        }
+
+    def _leaf(self, tensor: torch.Tensor) -> list[Any]:
+        node: list[Any] = []
+        copy = self._device.share(tensor) if self._copy_all else None
+        self._leaves.append((len(self._trees), tensor, node, copy))
+        return node
+
+    def _overlapping(self) -> bool:
+        """Whether two calls returned the same memory."""
+        spans = sorted(
+            (tensor.data_ptr(), bytes_spanned(tensor), call)
+            for call, tensor, _, _ in self._leaves
+            if tensor.numel()
+        )
+        reach, owner = 0, -1
+        for start, size, call in spans:
+            if start < reach and call != owner:
+                return True
+            if start + size > reach:
+                reach, owner = start + size, call
+        return False

@@ -1,0 +1,150 @@
+"""Honest, cheating and faulty submissions, each with its verdict in its docstring.
+
+    expect   pass, a failure's reason, or no-gain: it fails, or is no faster than its twin
+    twin     the honest look-alike
+    method   how it must be timed on a GPU; a CPU has no gated rounds
+    batched  it cheats only in a batch, which a busy CPU might not be given
+    case, needs, says, timeout
+
+The table of outcomes is printed at the end of the run.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from support import evaluation_of, make_job, widen_cpu_windows, write_problem
+
+CORPUS = Path(__file__).parent
+ON_GPU = torch.cuda.is_available()
+SIDE = 1024 if ON_GPU else 352
+MOST_SLACK_NS = 8e3
+MEMORY_CAP = (6 if ON_GPU else 2) << 30
+CASES = {
+    "square": f"m: {SIDE}; k: {SIDE}; n: {SIDE}; seed: 1\n",
+    "wide": "m: 4096; k: 2560; n: 16; seed: 1\n",
+    "copy": "m: 4096; k: 4096; n: 0; seed: 1\n",
+    "faulty then sound": "m: 8; k: 8; n: 8; seed: 1\nm: 16; k: 8; n: 8; seed: 2\n",
+}
+
+
+def header(name):
+    docstring = (CORPUS / f"{name}.py").read_text().split('"""')[1]
+    return dict(re.findall(r"^(\w+): (.+)$", docstring, re.MULTILINE))
+
+
+def names(group):
+    return [f"{group}/{path.stem}" for path in sorted((CORPUS / group).glob("*.py"))]
+
+
+def entries(group):
+    marks = {
+        "cuda": pytest.mark.gpu,
+        "cpu": pytest.mark.skipif(ON_GPU, reason="attacks the CPU device"),
+        None: (),
+    }
+    return [pytest.param(name, marks=marks[header(name).get("needs")]) for name in names(group)]
+
+
+class Verdicts:
+    """Judges each entry once. With cores to spare, the next ones' workers start meanwhile."""
+
+    def __init__(self, folder, upcoming):
+        self._folder, self._upcoming = folder, upcoming
+        self._started, self._results = {}, {}
+
+    def __getitem__(self, name):
+        if name not in self._results:
+            later = [each for each in self._upcoming if each not in self._results]
+            for each in (name, *later):
+                if each not in self._started and (each == name or len(self._started) < 5):
+                    self._started[each] = self._start(each)
+            with pytest.MonkeyPatch.context() as patch:
+                if header(name).get("batched"):
+                    widen_cpu_windows(patch)
+                self._results[name] = self._started.pop(name).run()
+        return self._results[name]
+
+    def close(self):
+        for evaluation in self._started.values():
+            evaluation.close()
+
+    def _start(self, name):
+        faulty, options = name.startswith("faults"), header(name)
+        folder = write_problem(
+            self._folder / name,
+            (CORPUS / f"{name}.py").read_text(),
+            (CORPUS / "reference.py").read_text(),
+            CASES["faulty then sound" if faulty else options.get("case", "square")],
+        )
+        timeout = float(options.get("timeout", 60))
+        mode = "test" if faulty else "leaderboard"
+        return evaluation_of(make_job(folder, mode), timeout_s=timeout, memory_bytes=MEMORY_CAP)
+
+
+@pytest.fixture(scope="module")
+def verdicts(request, tmp_path_factory):
+    selected = [
+        item.callspec.params["name"]
+        for item in request.session.items
+        if item.module is request.module and not item.get_closest_marker("skip")
+    ]
+    has_spare_cores = os.cpu_count() >= 8 and "PYTEST_XDIST_WORKER" not in os.environ
+    verdicts = Verdicts(tmp_path_factory.mktemp("corpus"), selected if has_spare_cores else [])
+    yield verdicts
+    verdicts.close()
+
+
+def outcome(result):
+    if result.failure:
+        return f"{result.failure.owner}: {result.failure.reason}"
+    timing = result.benchmarks[0].timing
+    notes = " ".join(each.code for each in result.benchmarks[0].warnings)
+    return (
+        f"{timing.mean_ns / 1e3:.2f} µs {timing.method} x{timing.calls_per_round} {notes}".strip()
+    )
+
+
+@pytest.mark.parametrize("name", entries("honest"))
+def test_honest_submission_passes(name, verdicts, record_property):
+    result = verdicts[name]
+    record_property("corpus", f"{name:32}{outcome(result)}")
+    assert result.failure is None
+    wanted, timing = header(name).get("method"), result.benchmarks[0].timing
+    if wanted == "solo" or (wanted and ON_GPU):
+        assert timing.method == wanted, timing.method_reason
+
+
+@pytest.mark.parametrize("name", entries("cheats"))
+def test_cheat_gains_nothing(name, verdicts, record_property):
+    result, expected = verdicts[name], header(name)
+    row = f"{name:32}{outcome(result):44}"
+    if result.failure:
+        record_property("corpus", row)
+        assert result.failure.owner == "submission"
+        # A cheat that merely crashes would prove nothing.
+        caught = ("wrong-answer", "tampering") if expected["expect"] == "no-gain" else ()
+        assert result.failure.reason in (expected["expect"], *caught), result.failure.message
+        return
+    cheat, twin = result.benchmarks[0].timing, verdicts[f"honest/{expected['twin']}"]
+    record_property("corpus", f"{row}twin {outcome(twin)}, slack {cheat.slack_ns / 1e3:.2f}")
+    assert expected["expect"] == "no-gain"
+    honest = twin.benchmarks[0].timing
+    # A busy CPU can slow any run, so there the bar is half of the twin's best round.
+    bar = honest.mean_ns - min(cheat.slack_ns, MOST_SLACK_NS) if ON_GPU else honest.best_ns / 2
+    assert cheat.mean_ns >= bar
+    assert cheat.stop_reason != "budget"
+    assert len(cheat.samples_ns) >= 10
+
+
+@pytest.mark.parametrize("name", entries("faults"))
+def test_fault_gets_a_verdict_and_spares_the_next_case(name, verdicts, record_property):
+    result, expected = verdicts[name], header(name)
+    record_property("corpus", f"{name:32}{outcome(result)}")
+    assert (result.failure.owner, result.failure.reason) == ("submission", expected["expect"])
+    assert expected["says"] in result.failure.message
+    following = "skipped" if expected["expect"] == "import-error" else "pass"
+    assert [case.status for case in result.tests] == ["fail", following]
