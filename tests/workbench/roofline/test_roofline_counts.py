@@ -22,6 +22,7 @@ from kerneljudge.workbench.roofline.placing import doubts, place
 from kerneljudge.workbench.roofline.timer import in_one_line
 from kerneljudge.workbench.roofline.work import precision_of
 from kerneljudge.workbench.roofline.workers import choose_baselines
+from kerneljudge.worker.probes import copy_or_matmul
 from support import ROOT, TIMING
 
 STORED = (ROOT / "tests" / "records" / "history-version-1.json").read_text()
@@ -92,8 +93,8 @@ def test_the_slower_limit_is_the_bound(flops, bound, share):
 @pytest.mark.parametrize("kind", ["copy", "fp64", "fp32", "bf16", "int8"])
 def test_a_probe_is_checked(kind):
     data, other = (probes.generate_input(kind, 64, "cpu", seed) for seed in (1, 2))
-    assert probes.check_implementation(data, probes.custom_kernel(data))[0]
-    assert not probes.check_implementation(data, probes.custom_kernel(other))[0]
+    assert probes.check_implementation(data, copy_or_matmul(data))[0]
+    assert not probes.check_implementation(data, copy_or_matmul(other))[0]
 
 
 def test_datasheets_need_the_exact_card():

@@ -314,7 +314,7 @@ def test_unlike_devices_are_never_mixed():
     assert machine.chosen_kind(["H100", "L4", "L4"], "l4") == "L4"
     with pytest.raises(UsageError, match=r"H100, L4.*--device"):
         machine.chosen_kind(["H100", "L4"], None)
-    with pytest.raises(MachineFault, match="can't be compared"):
+    with pytest.raises(UsageError, match="can't be compared"):
         machine.describe([Gpu("a", "NVIDIA H100 PCIe"), Gpu("b", "NVIDIA H100 80GB HBM3")])
 
 
