@@ -1,13 +1,17 @@
 """The interface of every executor: a job goes in, and its result comes out."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 from kerneljudge.errors import Fault, MachineFault, Owner, Reason
 from kerneljudge.job import Job
 from kerneljudge.results import Failure, Result
+
+CaseListener = Callable[[str, int], None]  # the stage and the index of a case that begins
+Stopped = Callable[[], bool]  # whether the job should end now
 
 CPU = "CPU"
 MAX_ATTEMPTS = 3
@@ -33,14 +37,31 @@ def no_such_device(job: Job, kinds: Iterable[str]) -> MachineFault:
 class Executor(ABC):
     """Any number of threads may call `run`. Those beyond a device's capacity wait their turn."""
 
+    def __init__(self) -> None:
+        self._closing = threading.Event()
+
     @abstractmethod
     def devices(self) -> dict[str, int]:
         """How many jobs can run at once on each kind of device, such as `H100` or `CPU`."""
 
-    def run(self, job: Job) -> Outcome:
-        """Never raises. The machine's faults are tried again; no other fault is."""
+    def run(
+        self,
+        job: Job,
+        *,
+        stop: threading.Event | None = None,
+        listener: CaseListener | None = None,
+    ) -> Outcome:
+        """Never raises. The machine's faults are tried again; no other fault is.
+
+        Setting `stop` ends this one job, with the reason `interrupted`. The `listener` is called in
+        the caller's thread and must not raise. A cluster never calls it.
+        """
+
+        def stopped() -> bool:
+            return self._closing.is_set() or bool(stop and stop.is_set())
+
         for attempts in range(1, MAX_ATTEMPTS + 1):
-            outcome = replace(self._attempt(job), attempts=attempts)
+            outcome = replace(self._attempt(job, stopped, listener), attempts=attempts)
             failure = outcome.result.failure
             if not failure or failure.owner != Owner.MACHINE or failure.reason in HOPELESS_REASONS:
                 break
@@ -51,7 +72,7 @@ class Executor(ABC):
         """Ends the jobs that are running or waiting, with the reason `interrupted`."""
 
     @abstractmethod
-    def _attempt(self, job: Job) -> Outcome: ...
+    def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome: ...
 
     def __enter__(self) -> Self:
         return self

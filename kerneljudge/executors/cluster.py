@@ -18,7 +18,15 @@ import ray
 import kerneljudge
 from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.executors import gpus
-from kerneljudge.executors.base import CPU, Executor, Outcome, failed, no_such_device
+from kerneljudge.executors.base import (
+    CPU,
+    CaseListener,
+    Executor,
+    Outcome,
+    Stopped,
+    failed,
+    no_such_device,
+)
 from kerneljudge.executors.slot import Slot
 from kerneljudge.job import Job
 
@@ -40,13 +48,13 @@ def _run_on_node(job: Job, shared: bool, release: str) -> Outcome:
         return failed(job, MachineFault(Reason.DEVICE, f"{socket.gethostname()} has lost its GPU"))
     slot = Slot(given[0].uuid if given else None, shared=shared, keep_ready=False)
     with contextlib.closing(slot):
-        return slot.run(job, threading.Event())
+        return slot.run(job, lambda: False, None)
 
 
 class RayExecutor(Executor):
     def __init__(self, address: str, jobs_per_device: int) -> None:
+        super().__init__()
         self._jobs_per_device = jobs_per_device
-        self._stop = threading.Event()
         if not ray.is_initialized():  # one connection serves every executor, until the exit
             _connect(address)
         self._task: Any = ray.remote(_run_on_node)
@@ -60,10 +68,10 @@ class RayExecutor(Executor):
         return {kind: count * self._jobs_per_device for kind, count in counts.items()}
 
     def close(self) -> None:
-        self._stop.set()
+        self._closing.set()
 
-    def _attempt(self, job: Job) -> Outcome:
-        if self._stop.is_set():
+    def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
+        if stopped():
             return failed(job, gpus.cancelled())
         # Whoever reaches Ray can run code on every node. Ray also puts our folder on their path.
         private = [path.absolute() for path in (*job.private, Path())]
@@ -73,7 +81,7 @@ class RayExecutor(Executor):
                 return failed(job, no_such_device(job, present))
             task = self._task.options(max_retries=0, **self._needs(job.device))
             pending = task.remote(job, self._jobs_per_device > 1, kerneljudge.__version__)
-            return self._await(job, pending)
+            return self._await(job, pending, stopped)
         except (ray.exceptions.RayError, ConnectionError) as error:
             return failed(job, MachineFault(Reason.NODE_LOST, f"Ray lost the job: {error}"))
 
@@ -85,15 +93,15 @@ class RayExecutor(Executor):
         cores = share * min((node["CPU"] for node in _live_nodes() if "CPU" in node), default=1)
         return {"num_cpus": cores if cores < 1 else int(cores)}
 
-    def _await(self, job: Job, pending: Any) -> Outcome:
+    def _await(self, job: Job, pending: Any, stopped: Stopped) -> Outcome:
         last_seen = time.monotonic()
         while not ray.wait([pending], timeout=_POLL_S)[0]:
             if job.device in self.devices():
                 last_seen = time.monotonic()
-            if self._stop.is_set() or time.monotonic() - last_seen > _NODE_TIMEOUT_S:
+            if stopped() or time.monotonic() - last_seen > _NODE_TIMEOUT_S:
                 ray.cancel(pending, force=True)
                 gone = MachineFault(Reason.NODE_LOST, f"the cluster has no {job.device} left")
-                return failed(job, gpus.cancelled() if self._stop.is_set() else gone)
+                return failed(job, gpus.cancelled() if stopped() else gone)
         outcome: Outcome = ray.get(pending)
         return outcome
 

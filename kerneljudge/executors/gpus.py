@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import tempfile
-import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,14 +77,15 @@ def cancelled() -> MachineFault:
 
 @contextlib.contextmanager
 def hold(
-    uuid: str | None, *, shared: bool = False, stop: threading.Event | None = None
+    uuid: str | None, *, shared: bool = False, stopped: Callable[[], bool] = lambda: False
 ) -> Iterator[None]:
     """Waits for the GPU's lock, or for the CPU's if there is no `uuid`."""
     descriptor = _open_lock(uuid)
     try:
         while not _try_lock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
-            if (stop or threading.Event()).wait(_RETRY_S):
+            if stopped():
                 raise cancelled()
+            time.sleep(_RETRY_S)
         yield
     finally:
         os.close(descriptor)

@@ -32,7 +32,9 @@ def serve(
     lifeline: int,
     output: int,
 ) -> None:
-    """Answers each job with its result. `ready_for` holds a standby worker's private paths."""
+    """Sends each job's cases as they begin, and then its result.
+
+    `ready_for` holds a standby worker's private paths."""
     forks.share_server(server)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -50,7 +52,7 @@ def serve(
             while True:
                 job = connection.recv()
                 taken, standby = standby, None
-                connection.send(_judge(job, scratch, taken))
+                connection.send(_judge(job, scratch, taken, connection))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             if standby:
@@ -80,11 +82,12 @@ def _warm_up() -> None:
         compare(values @ values + values, values @ values + values)
 
 
-def _judge(job: Job, scratch: Path, standby: Standby | None) -> Result:
+def _judge(job: Job, scratch: Path, standby: Standby | None, connection: Connection) -> Result:
     import torch
 
     try:
-        result = Evaluation(job, forks=True, standby=standby, scratch=scratch).run()
+        evaluation = Evaluation(job, forks=True, standby=standby, scratch=scratch)
+        result = evaluation.run(lambda stage, index, _: connection.send((stage, index)))
     except Fault as fault:
         result = failed(job, fault).result
     gc.collect()

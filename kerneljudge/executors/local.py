@@ -5,17 +5,28 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kerneljudge.executors import gpus
-from kerneljudge.executors.base import CPU, Executor, Outcome, failed, no_such_device
+from kerneljudge.executors.base import (
+    CPU,
+    CaseListener,
+    Executor,
+    Outcome,
+    Stopped,
+    failed,
+    no_such_device,
+)
 from kerneljudge.executors.slot import Slot
 from kerneljudge.job import Job
 from kerneljudge.sandbox import forks
 from kerneljudge.settings import Settings
+
+_POLL_S = 0.1
 
 
 class LocalExecutor(Executor):
     def __init__(
         self, indices: Sequence[int] | None, jobs_per_device: int, keep_ready: bool
     ) -> None:
+        super().__init__()
         Settings.from_environment()  # a bad setting is refused now, not in every job
         places: list[tuple[str, str | None]] = [
             (gpu.kind, gpu.uuid) for gpu in gpus.chosen(indices)
@@ -28,14 +39,13 @@ class LocalExecutor(Executor):
         ]
         self._capacity = Counter(kind for kind, _ in self._idle)
         self._change = threading.Condition()
-        self._stop = threading.Event()
 
     def devices(self) -> dict[str, int]:
         return dict(self._capacity)
 
     def close(self) -> None:
         with self._change:
-            self._stop.set()
+            self._closing.set()
             self._change.notify_all()
             self._change.wait_for(lambda: len(self._idle) == self._capacity.total())
             for _, slot in self._idle:
@@ -43,7 +53,7 @@ class LocalExecutor(Executor):
             for _, slot in self._idle:
                 slot.close()
 
-    def _attempt(self, job: Job) -> Outcome:
+    def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
         if job.device not in self._capacity:
             return failed(job, no_such_device(job, self._capacity))
 
@@ -51,13 +61,14 @@ class LocalExecutor(Executor):
             return [place for place in self._idle if place[0] == job.device]
 
         with self._change:
-            self._change.wait_for(lambda: self._stop.is_set() or free())
-            if self._stop.is_set():
+            while not (stopped() or free()):
+                self._change.wait(_POLL_S)
+            if stopped():
                 return failed(job, gpus.cancelled())
             place = free()[0]  # the longest idle, so that a retry tries another GPU
             self._idle.remove(place)
         try:
-            return place[1].run(job, self._stop)
+            return place[1].run(job, stopped, listener)
         finally:
             with self._change:
                 self._idle.append(place)

@@ -7,7 +7,6 @@ import secrets
 import shutil
 import socket
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from kerneljudge.errors import Fault, MachineFault, Owner, Reason
 from kerneljudge.executors import gpus, judge_process
-from kerneljudge.executors.base import Outcome, failed
+from kerneljudge.executors.base import CaseListener, Outcome, Stopped, failed
 from kerneljudge.job import Job
 from kerneljudge.results import Result
 from kerneljudge.sandbox import forks
@@ -57,23 +56,25 @@ class _Judge:
                 environment=_environment(gpu),
             )
 
-    def judge(self, job: Job, stop: threading.Event) -> Result:
+    def judge(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Result:
         stages = (job.tests, job.problem.test_timeout_s), (job.benchmarks, job.benchmark_timeout_s)
         limit_s = _GRACE_S + sum(seconds or float("inf") for cases, seconds in stages if cases)
         deadline = time.monotonic() + limit_s
         try:
             self._jobs.send(job)
-            while not self._jobs.poll(_POLL_S):
-                if stop.is_set():
-                    raise gpus.cancelled()
+            while not stopped():
                 if time.monotonic() > deadline:
                     raise MachineFault(
                         Reason.DEVICE, f"the judge gave no result in {limit_s:.0f} s"
                     )
-            result: Result = self._jobs.recv()
+                match self._jobs.poll(_POLL_S) and self._jobs.recv():
+                    case Result() as result:
+                        return result
+                    case (stage, index) if listener:
+                        listener(stage, index)
         except (EOFError, OSError):
             raise MachineFault(Reason.DEVICE, "the judge's process died") from None
-        return result
+        raise gpus.cancelled()
 
     def take_output(self) -> str:
         """The start and the end of it, if it is long."""
@@ -110,7 +111,7 @@ class Slot:
         self._last: Job | None = None  # that this judge has served
         self._leaving: _Judge | None = None
 
-    def run(self, job: Job, stop: threading.Event) -> Outcome:
+    def run(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
         job = replace(job, private=[path.absolute() for path in job.private])
         if self._last and self._last.problem.files != job.problem.files:
             self.dismiss()
@@ -124,8 +125,8 @@ class Slot:
         self._last = job
         with contextlib.ExitStack() as held:
             try:
-                held.enter_context(gpus.hold(self._gpu, shared=self._shared, stop=stop))
-                result = judge.judge(job, stop)
+                held.enter_context(gpus.hold(self._gpu, shared=self._shared, stopped=stopped))
+                result = judge.judge(job, stopped, listener)
             except Fault as fault:
                 result = failed(job, fault).result
             outcome, failure = Outcome(result, judge.take_output()), result.failure
@@ -137,7 +138,7 @@ class Slot:
                 self.dismiss()
             if unfit:
                 self._await_exit()
-        if self._keep_ready and not stop.is_set():
+        if self._keep_ready:
             with contextlib.suppress(Fault, OSError):  # the next job will meet it again
                 self._judge = _Judge(self._gpu, [job.problem.folder, *job.private])
         return outcome

@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -134,6 +135,18 @@ def test_closing_interrupts_running_and_waiting_jobs(executor, tmp_path):
     judges = marks.read_text().split()
     assert len(judges) < count
     assert all(processes.has_ended(int(pid)) for pid in judges)
+
+
+def test_one_job_is_followed_and_stopped_and_the_next_runs(executor):
+    stop, heard = threading.Event(), []
+
+    def listen(stage, index):
+        heard.append((stage, index))
+        stop.set()
+
+    stopped = executor.run(portable_job(executor, SLEEPS), stop=stop, listener=listen)
+    assert (stopped.result.failure.reason, heard) == ("interrupted", [("test", 0)])
+    assert executor.run(portable_job(executor)).result.verdict == "pass"
 
 
 def test_nothing_outlives_a_killed_owner(tmp_path):

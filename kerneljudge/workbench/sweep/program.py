@@ -88,7 +88,7 @@ class ProgramBench(Bench):
             return [row(Status.COMPILED)]
         uuid = self._idle.get()
         try:
-            with gpus.hold(uuid, stop=self._stop):
+            with gpus.hold(uuid, stopped=self._stop.is_set):
                 runs = _CONFIRMING_RUNS if stage == Stage.CONFIRM else 1
                 return [self._time(row, self._builder.program(configuration), uuid, runs)]
         finally:
