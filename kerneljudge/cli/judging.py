@@ -30,7 +30,7 @@ def run(options: Options) -> NoReturn:
     process.become_judge()
     stdout = process.reserve_stdout()
     result = process.outcome(options.mode, options.problem.name, lambda: _judge(options))
-    _status("")
+    process.show_status("")
     code = process.exit_code(result.failure)
 
     if record := options.json_file:
@@ -78,10 +78,10 @@ def _judge(options: Options) -> Result:
     with contextlib.closing(Evaluation(job)) as evaluation:
         tool = prepare_tool(options, evaluation)
         gpus.lock_until_exit(device, _announce_wait)
-        _status("starting")
+        process.show_status("starting")
         result = evaluation.run(_show_case, tool)
     if job.mode == "profile":
-        return profile_files.save(result, job, options.out, options.ncu, _status)
+        return profile_files.save(result, job, options.out, options.ncu, process.show_status)
     return result
 
 
@@ -126,11 +126,4 @@ def _announce_wait(device: str) -> None:
 
 
 def _show_case(stage: str, index: int, case: Case) -> None:
-    _status(f"{stage} {index}: {case.spec}")
-
-
-def _status(text: str) -> None:
-    """One line that rewrites itself. No thread animates it, since one would disturb the clock."""
-    if sys.stderr.isatty():
-        width = os.get_terminal_size(2).columns or 80
-        print(f"\r\x1b[K{text[: width - 1]}\r", end="", file=sys.stderr, flush=True)
+    process.show_status(f"{stage} {index}: {case.spec}")

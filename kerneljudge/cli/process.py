@@ -45,10 +45,9 @@ def reserve_stdout() -> int:
 
 def _interrupt(number: int, _: object) -> None:
     _received.append(number)
+    # A second signal ends this process at once, and the supervisor then cleans up.
     for each in _INTERRUPTS:
-        signal.signal(
-            each, signal.SIG_DFL
-        )  # a second one ends us at once; the supervisor tidies up
+        signal.signal(each, signal.SIG_DFL)
     raise KeyboardInterrupt
 
 
@@ -90,6 +89,13 @@ def deliver(descriptor: int, data: bytes) -> None:
     with contextlib.suppress(BrokenPipeError):
         while data:
             data = data[os.write(descriptor, data) :]
+
+
+def show_status(text: str) -> None:
+    """Rewrites one line of a terminal. No thread animates it, since that would disturb timing."""
+    if os.isatty(2):
+        width = os.get_terminal_size(2).columns or 80
+        deliver(2, f"\r\x1b[K{text[: width - 1]}\r".encode(errors="replace"))
 
 
 def leave(code: int) -> NoReturn:

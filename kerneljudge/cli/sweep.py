@@ -1,48 +1,17 @@
 """The `sweep` command's options."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from kerneljudge.cli.arguments import Assignments, CasesFile, Indices, Ray, Submission
+from kerneljudge.workbench.sweep.request import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
 
 commands = typer.Typer()
 
-DEFAULT_TIMEOUT_S = 60.0
-DEFAULT_BUDGET_S = 0.05
-_PATHS = ("problem", "submission", "config", "cases", "program", "csv", "html", "log")
-
-
-@dataclass(frozen=True, kw_only=True)
-class SweepOptions:
-    problem: Path | None = None
-    submission: Path | None = None
-    grid: Sequence[str] = ()
-    config: Path | None = None
-    where: Sequence[str] = ()
-    exhaustive: bool = False
-    indices: Sequence[int] = ()
-    assignments: Sequence[str] = ()
-    cases: Path | None = None
-    program: Path | None = None
-    kernel: str | None = None
-    nvcc_options: Sequence[str] = ()
-    arguments: Sequence[str] = ()
-    workers: int | None = None
-    compile_only: bool = False
-    gpus: str | None = None
-    device: str | None = None
-    ray: str | None = None
-    timeout: float | None = None
-    budget: float | None = None
-    fresh: bool = False
-    csv: Path | None = None
-    json: str | None = None
-    html: Path | None = None
-    log: Path | None = None
+_PATHS = ("problem", "submission", "config", "cases", "program")
+_OUTPUTS = ("csv", "json", "html", "log")
 
 
 def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -123,4 +92,5 @@ def sweep(
 
     given = {name: value for name, value in context.params.items() if value not in (None, ())}
     paths = {name: Path(given[name]) for name in _PATHS if name in given}
-    run(SweepOptions(**{**given, **paths}))
+    outputs = {f"--{name}": str(given.pop(name)) for name in _OUTPUTS if name in given}
+    run({**given, **paths}, outputs)

@@ -1,35 +1,36 @@
 """Runs `sweep` from start to exit code."""
 
-import contextlib
 import os
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from kerneljudge.cli import process, sweep_report, sweep_setup
+from kerneljudge.cli import process
 from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_writable
-from kerneljudge.cli.sweep import SweepOptions
-from kerneljudge.cli.sweep_progress import ProgressLine
 from kerneljudge.errors import Fault, UsageError, internal_fault
 from kerneljudge.reports.text import printable
 from kerneljudge.results import INTERRUPTED, Failure
-from kerneljudge.settings import Settings
-from kerneljudge.workbench.sweep import exports, heatmap
-from kerneljudge.workbench.sweep.journal import journal_path, open_journal
-from kerneljudge.workbench.sweep.phases import Sweep
-from kerneljudge.workbench.sweep.rows import Status
+from kerneljudge.workbench.sweep import exports, heatmap, terminal
+from kerneljudge.workbench.sweep.phases import Step
+from kerneljudge.workbench.sweep.request import SweepRequest
+from kerneljudge.workbench.sweep.run import run_sweep
 from kerneljudge.workbench.sweep.summary import Summary
 
 _Render = Callable[[Summary], str]
+_RENDERERS: dict[str, _Render] = {
+    "--csv": exports.as_csv,
+    "--json": exports.as_json,
+    "--html": heatmap.as_html,
+    "--log": exports.as_log,
+}
 
 
-def run(options: SweepOptions) -> NoReturn:
+def run(options: Mapping[str, Any], outputs: Mapping[str, str]) -> NoReturn:
+    """`options` are the fields of a request, and `outputs` has the file for each output flag."""
     process.become_judge()
     try:
-        with contextlib.ExitStack() as cleanup:
-            code = _sweep(options, cleanup)
+        code = _sweep(SweepRequest(**options), dict(outputs))
     except Fault as fault:
         _tell(f"Error: {fault.message}")
         code = process.exit_code(Failure.of(fault))
@@ -41,94 +42,48 @@ def run(options: SweepOptions) -> NoReturn:
     process.leave(code)
 
 
-def _sweep(options: SweepOptions, cleanup: contextlib.ExitStack) -> int:
+def _sweep(request: SweepRequest, outputs: dict[str, str]) -> int:
     stdout = process.reserve_stdout()
-    sweep_setup.check_options(options)
-    files = _files(options)
-    settings = Settings.from_environment()
-    space, limits = sweep_setup.space_of(options), sweep_setup.limits_of(options, settings)
-    began = time.monotonic()
-    bench = sweep_setup.bench_of(options, space, limits, settings.cache)
-    cleanup.callback(bench.close)
-    warnings = sweep_setup.warnings_of(options, space, bench)
-    for warning in warnings:
-        _tell(f"Warning: {warning}")
-
-    path = journal_path(settings.cache, bench.identity)
-    journal = cleanup.enter_context(open_journal(path, bench.identity, _announce_wait))
-    if options.fresh:
-        journal.start_afresh()
-    if journal.damaged_lines:
-        _tell(f"Warning: {journal.damaged_lines} damaged lines of {path} were left out")
-    progress = ProgressLine()
-    sweep = Sweep(bench, space.chosen, journal, limits, progress.show)
-    failure = None
-    try:
-        sweep.run(compile_only=options.compile_only)
-        bench.close()
-    except Fault as fault:
-        failure = Failure.of(fault)
-    except KeyboardInterrupt:
-        failure = INTERRUPTED
-    progress.clear()
-    summary = Summary(
-        name=bench.name,
-        identity=bench.identity,
-        space=space,
-        table=sweep.table,
-        compile_only=options.compile_only,
-        failure=failure,
-        measured=len(sweep.touched),
-        runs=sweep.runs,
-        seconds=sweep.seconds,
-        total_s=time.monotonic() - began,
-        warnings=warnings,
-    )
-    log = options.log or path.with_suffix(".log")
+    if json_to_stdout := outputs.get("--json") == "-":
+        del outputs["--json"]
+    files = _checked_files(request, outputs)
+    summary = run_sweep(request, _show_progress, _tell)
+    process.show_status("")
+    log = Path(outputs.get("--log") or summary.journal.with_suffix(".log"))
     saved = [
         _write(file, render(summary)) for file, render in {**files, log: exports.as_log}.items()
     ]
-    if options.json == "-":
+    if json_to_stdout:
         process.deliver(stdout, exports.as_json(summary).encode())
-    target = 2 if options.json == "-" else stdout
-    report = sweep_report.render(summary, log, target, fresh=options.fresh)
-    process.deliver(target, report.encode(sys.stdout.encoding, errors="replace"))
+    descriptor = 2 if json_to_stdout else stdout
+    report = terminal.render(summary, log, descriptor, fresh=request.fresh)
+    process.deliver(descriptor, report.encode(sys.stdout.encoding, errors="replace"))
     return _exit_code(summary) or (0 if all(saved) else process.USAGE)
 
 
 def _exit_code(summary: Summary) -> int:
     if summary.failure:
         return process.exit_code(summary.failure)
-    if any(row.status == Status.MACHINE_FAULT for *_, row in summary.rows()):
+    if summary.has_machine_faults:
         return process.DEVICE_FAILED
     return process.PASSED if summary.succeeded else process.CASE_FAILED
 
 
-def _files(options: SweepOptions) -> dict[Path, _Render]:
-    """Checked now, not after a sweep of an hour."""
-    wanted: dict[str, tuple[Path | None, _Render]] = {
-        "--csv": (options.csv, exports.as_csv),
-        "--json": (
-            Path(options.json) if options.json not in (None, "-") else None,
-            exports.as_json,
-        ),
-        "--html": (options.html, heatmap.as_html),
-        "--log": (options.log, exports.as_log),
-    }
-    inputs = options.problem, options.submission, options.config, options.cases, options.program
+def _checked_files(request: SweepRequest, outputs: Mapping[str, str]) -> dict[Path, _Render]:
+    """Refuses a bad path now, and not after a sweep of an hour."""
+    inputs = request.problem, request.submission, request.config, request.cases, request.program
     taken = {os.path.realpath(path) for path in inputs if path}
     files = {}
-    for name, (path, render) in wanted.items():
-        if path is None:
-            continue
+    for flag, name in outputs.items():
+        path = Path(name)
         if str(path) == "-" or not is_writable(path):
-            raise UsageError(f"{name} {path}: {UNWRITABLE}")
+            raise UsageError(f"{flag} {path}: {UNWRITABLE}")
         if os.path.realpath(path) in taken:
-            raise UsageError(f"{name} {path}: this command already uses that file")
-        if is_input(path, options.problem, ()):
-            raise UsageError(f"{name} {path}: {IN_USE}")
+            raise UsageError(f"{flag} {path}: this command already uses that file")
+        if is_input(path, request.problem, ()):
+            raise UsageError(f"{flag} {path}: {IN_USE}")
         taken.add(os.path.realpath(path))
-        files[path] = render
+        files[path] = _RENDERERS[flag]
     return files
 
 
@@ -141,8 +96,11 @@ def _write(path: Path, text: str) -> bool:
     return True
 
 
-def _announce_wait() -> None:
-    _tell("Waiting for another sweep of the same sources")
+def _show_progress(step: Step) -> None:
+    if os.isatty(2):
+        process.show_status(terminal.progress(step))
+    else:
+        process.deliver(2, f"{terminal.progress(step)}\n".encode())
 
 
 def _tell(text: str) -> None:

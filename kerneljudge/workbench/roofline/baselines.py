@@ -23,7 +23,7 @@ _GRAPH_NOTE = "includes copying every input into the graph's buffers"
 
 
 @dataclass(frozen=True)
-class Subject:
+class TimedCase:
     """A case on which the submission has been timed."""
 
     case: Case
@@ -40,18 +40,18 @@ class Baselines:
         self._names = list(timers)
         self._timers = {name: timer for name, timer in timers.items() if timer}
         self._peaks, self._budget_s = peaks, budget_s
-        self._given_up: dict[str, str] = {}
-        self._graphs: dict[str, int] = {}  # that each worker had compiled after its last case
+        self._skip_reasons: dict[str, str] = {}
+        self._graphs: dict[str, int] = {}  # how many each worker had compiled after its last case
 
-    def time(self, subject: Subject) -> list[Baseline]:
-        settled = {
+    def time(self, timed: TimedCase) -> list[Baseline]:
+        untimed = {
             name: Baseline(name, "skipped", reason)
             for name in self._timers
-            if (reason := self._why_not(name, subject))
+            if (reason := self._why_not(name, timed))
         }
-        compilers = [name for name in self._timers if name in COMPILED and name not in settled]
-        settled |= self._compile_side_by_side(compilers, subject)
-        return [settled.get(name) or self._time(name, subject) for name in self._names]
+        compilers = [name for name in self._timers if name in COMPILED and name not in untimed]
+        untimed |= self._compile_in_parallel(compilers, timed)
+        return [untimed.get(name) or self._time(name, timed) for name in self._names]
 
     def profiled(self, baseline: Baseline, case: Case) -> Baseline:
         """A graph's memory is set aside when it is captured, and its kernels are the eager ones."""
@@ -65,29 +65,29 @@ class Baselines:
             return failed if isinstance(error, WrongAnswer) else baseline
         return replace(baseline, launches=profile.launches, peak_bytes=profile.peak_bytes)
 
-    def _why_not(self, name: str, subject: Subject) -> str:
+    def _why_not(self, name: str, timed: TimedCase) -> str:
         if not self._timers[name].problem.has_reference:
             return "reference.py has no ref_kernel"
-        if name in _GPU_ONLY and not subject.device.has_queue:
+        if name in _GPU_ONLY and not timed.device.has_queue:
             return _GPU_ONLY[name]
         if name == "graph" and any(
-            each.code == WarningCode.EARLY_VALUES for each in subject.result.warnings
+            each.code == WarningCode.EARLY_VALUES for each in timed.result.warnings
         ):
             return "a graph would freeze the input's host values, which change with the seed"
-        return self._given_up.get(name, "")
+        return self._skip_reasons.get(name, "")
 
-    def _compile_side_by_side(self, names: list[str], subject: Subject) -> dict[str, Baseline]:
+    def _compile_in_parallel(self, names: list[str], timed: TimedCase) -> dict[str, Baseline]:
         """Returns those that failed. Nothing is timed or calibrated while any of them works."""
         failed, workers = {}, {}
         for name in names:
             try:
                 manager = self._timers[name].manager
-                workers[name] = manager.open_session(subject.device.device, set()).worker
+                workers[name] = manager.open_session(timed.device.device, set()).worker
             except CASE_ERRORS as error:
                 failed[name] = self._failed(name, error)
         for worker in workers.values():
             with contextlib.suppress(*CASE_ERRORS):  # its reply will say why
-                worker.send(Preload([precompiler(subject.result.index)]))
+                worker.send(Preload([precompiler(timed.result.index)]))
         for name, worker in workers.items():
             timer = self._timers[name]
             try:
@@ -98,22 +98,22 @@ class Baselines:
                 failed[name] = self._failed(name, error)
         return failed
 
-    def _time(self, name: str, subject: Subject) -> Baseline:
+    def _time(self, name: str, timed: TimedCase) -> Baseline:
         try:
             if timer := self._timers.get(name):
-                timing, _ = timer.time(timer.sampler(subject.case, self._budget_s))
+                timing, _ = timer.time(timer.sampler(timed.case, self._budget_s))
             else:
-                where = subject.device.device
-                timing = self._peaks.time_copy(subject.work.bytes, where, self._budget_s)
-            baseline = _against(name, timing, subject)
-            return self._with_compilations(baseline, subject) if name in COMPILED else baseline
+                where = timed.device.device
+                timing = self._peaks.time_copy(timed.work.bytes, where, self._budget_s)
+            baseline = _against(name, timing, timed)
+            return self._with_compilations(baseline, timed) if name in COMPILED else baseline
         except CASE_ERRORS as error:
             return self._failed(name, error)
 
-    def _with_compilations(self, baseline: Baseline, subject: Subject) -> Baseline:
+    def _with_compilations(self, baseline: Baseline, timed: TimedCase) -> Baseline:
         name = baseline.name
         timer, before = self._timers[name], self._graphs.get(name)
-        graphs = profiles.compiled_graphs(timer.run.case_run(subject.case), timer.input_seed()) or 0
+        graphs = profiles.compiled_graphs(timer.run.case_run(timed.case), timer.input_seed()) or 0
         timer.manager.trim()
         self._graphs[name] = graphs
         if not graphs:
@@ -127,11 +127,11 @@ class Baselines:
         fault = self._timers.get(name, self._peaks.timer).recover(error)
         self._graphs.pop(name, None)
         if fault.reason == Reason.TIMEOUT or isinstance(fault, ImportFault):
-            self._given_up[name] = f"not tried again after its {fault.reason}"
+            self._skip_reasons[name] = f"not tried again after its {fault.reason}"
         return Baseline(name, "fail", in_one_line(fault))
 
 
-def _against(name: str, timing: Timing, subject: Subject) -> Baseline:
-    assert subject.result.timing
-    found = ratio(Score.of(subject.result.timing), Score.of(timing))
+def _against(name: str, timing: Timing, timed: TimedCase) -> Baseline:
+    assert timed.result.timing
+    found = ratio(Score.of(timed.result.timing), Score.of(timing))
     return Baseline(name, "pass", _GRAPH_NOTE * (name == "graph"), timing, found, 1 / found.value)

@@ -1,20 +1,22 @@
 """The file of `--record`: every run's time, by hardware, problem and case."""
 
 import contextlib
+import datetime
 import fcntl
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from kerneljudge.errors import UsageError
-from kerneljudge.judge.timing.ties import Score
+from kerneljudge.judge.timing.ties import Score, ratio
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.text import UnreadableText, read_text
+from kerneljudge.results import Change, Timing
 
 FORMAT = "kerneljudge-history"
 VERSION = 1
@@ -32,10 +34,26 @@ class Entry:
     slack_ns: float
     method: str
     torch: str
+    audited: bool = False  # files from older releases lack this key
+
+    @classmethod
+    def of(cls, timing: Timing, submission_sha256: str, torch: str) -> "Entry":
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        figures = timing.mean_ns, timing.err_ns, timing.slack_ns
+        return cls(now, submission_sha256, *figures, timing.method, torch, timing.is_audited)
+
+    def change_from(self, earlier: Sequence["Entry"]) -> Change | None:
+        if not earlier:
+            return None
+        last, best_ns = earlier[-1], min(each.mean_ns for each in earlier)
+        is_same = last.submission_sha256 == self.submission_sha256
+        return Change(last.at, last.mean_ns, best_ns, is_same, ratio(self.score, last.score))
 
     @property
     def score(self) -> Score:
-        return Score.of_case(self.mean_ns, self.err_ns, self.method, self.slack_ns, audited=False)
+        return Score.of_case(
+            self.mean_ns, self.err_ns, self.method, self.slack_ns, audited=self.audited
+        )
 
 
 def case_key(case: Case) -> str:
@@ -165,12 +183,14 @@ def _entry(stored: Any) -> Entry:
     if not isinstance(stored, dict):
         raise ValueError("an entry is not an object")
     for field in fields(Entry):
-        value = stored.get(field.name)
-        if field.type is str:
-            is_sound = isinstance(value, str)
+        value = stored.get(field.name, field.default)
+        if field.type in (str, bool):
+            is_sound = type(value) is field.type
         else:
             least = 1e-3 if field.name == "mean_ns" else 0
             is_sound = type(value) in (int, float) and least <= stored[field.name] < _LONGEST_NS
         if not is_sound:
             raise ValueError(f"an entry's {field.name} is missing or wrong")
-    return Entry(**{field.name: stored[field.name] for field in fields(Entry)})
+    return Entry(
+        **{field.name: stored[field.name] for field in fields(Entry) if field.name in stored}
+    )

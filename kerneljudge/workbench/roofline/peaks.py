@@ -28,7 +28,7 @@ class Peaks:
     def __init__(self, workers: Workers, own: KernelTimer) -> None:
         settings = own.run.settings
         problem = PopcornProblem(probes, own.run.workspace.folder, set(), settings.timeout_s)
-        self.timer = own.beside(problem, workers)
+        self.timer = own.for_workers(problem, workers)
         self.found: dict[str, Peak] = {}
         self._budget_s = min(_PROBE_BUDGET_S, settings.budget_s)
 

@@ -41,8 +41,8 @@ def place(index: int, work: Work, time_ns: float, memory: Peak, roof: Peak | Non
     )
 
 
-def doubts(case: RooflineCase, timing: Timing) -> list[Notice]:
-    """Where the share of the peak would mislead."""
+def share_warnings(case: RooflineCase, timing: Timing) -> list[Notice]:
+    """Warns where the share of the peak would mislead."""
     if case.share_of_peak is None:
         return []
     if case.share_of_peak > _CREDIBLE_SHARE:

@@ -15,7 +15,7 @@ _DTYPES = {
     "fp16": torch.float16,
     "fp8": torch.float8_e4m3fn,
 }
-# Of the largest element. That of fp32 is too tight for TF32 to pass in its place.
+# Relative to the largest element. The one for fp32 is too tight for TF32 to pass.
 _TOLERANCES = {"fp64": 1e-10, "fp32": 5e-5, "int8": 0.0, "fp8": 0.1}
 _DEFAULT_TOLERANCE = 0.03
 _CHECKED_LINES = 32

@@ -22,10 +22,10 @@ _REASON_CHARACTERS = 300
 class KernelTimer:
     def __init__(self, run: Run) -> None:
         self.run, self.problem, self.manager = run, run.problem, run.manager
-        self.was_shared = False  # a tenant was counted
+        self.was_shared = False  # another process was seen on the GPU
         self.was_spoiled = False  # a calibration proved wrong after it had been used
 
-    def beside(self, problem: Problem, workers: Workers) -> "KernelTimer":
+    def for_workers(self, problem: Problem, workers: Workers) -> "KernelTimer":
         """A timer for a baseline or for the probes."""
         settings = self.run.settings
         brief = replace(settings, max_rounds=min(settings.max_rounds, _BASELINE_ROUNDS))

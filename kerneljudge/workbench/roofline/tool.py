@@ -1,7 +1,6 @@
 """The `roofline` command: times each benchmark, places it, and times its baselines."""
 
 import contextlib
-import datetime
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,7 +13,6 @@ from kerneljudge.judge.failures import CASE_ERRORS, as_failed, ends_the_run
 from kerneljudge.judge.progress import Progress
 from kerneljudge.judge.run import Run
 from kerneljudge.judge.stages import validate_cases
-from kerneljudge.judge.timing.ties import Score, ratio
 from kerneljudge.judge.workers import Workers
 from kerneljudge.problem.cases import Case
 from kerneljudge.results import (
@@ -26,10 +24,10 @@ from kerneljudge.results import (
     RooflineCase,
     WarningCode,
 )
-from kerneljudge.workbench.roofline.baselines import Baselines, Subject
+from kerneljudge.workbench.roofline.baselines import Baselines, TimedCase
 from kerneljudge.workbench.roofline.history import Entry, History
 from kerneljudge.workbench.roofline.peaks import Peaks
-from kerneljudge.workbench.roofline.placing import doubts, place, roofs_for
+from kerneljudge.workbench.roofline.placing import place, roofs_for, share_warnings
 from kerneljudge.workbench.roofline.timer import KernelTimer, in_one_line
 from kerneljudge.workbench.roofline.work import count_work
 
@@ -46,7 +44,8 @@ def roofline(
     job, progress, own = run.job, run.progress, KernelTimer(run)
     peaks = Peaks(probe, own)
     timers = {
-        name: own.beside(run.problem, each) if each else None for name, each in baselines.items()
+        name: own.for_workers(run.problem, each) if each else None
+        for name, each in baselines.items()
     }
     budget_s = run.settings.budget_s / len(job.benchmarks) / (1 + len(timers))
     variants = Baselines(timers, peaks, budget_s)
@@ -54,23 +53,23 @@ def roofline(
     with _warning_of_tenants(peaks, timers, progress):
         for index, case in job.benchmarks.items():
             progress.begin("benchmark", index, case)
-            if not (subject := _time_submission(own, index, case, budget_s, progress)):
+            if not (timed := _time_submission(own, index, case, budget_s, progress)):
                 if not progress.fatal:
                     continue
                 if history and own.was_spoiled:
                     _withdraw(history, progress)
                 return
-            result, timing = subject.result, subject.result.timing
+            result, timing = timed.result, timed.result.timing
             assert timing
-            roofs = roofs_for(subject.work, peaks, subject.device.device, precision)
-            point = place(index, subject.work, timing.mean_ns, *roofs)
+            roofs = roofs_for(timed.work, peaks, timed.device.device, precision)
+            point = place(index, timed.work, timing.mean_ns, *roofs)
             # An interrupt during the slow baselines still leaves the case placed.
             progress.roofline = Roofline(list(peaks.found.values()), [*placed, point])
             progress.begin("baselines", index, case)
-            point = replace(point, baselines=variants.time(subject))
-            notices = [*result.warnings, *doubts(point, timing)]
+            point = replace(point, baselines=variants.time(timed))
+            notices = [*result.warnings, *share_warnings(point, timing)]
             try:
-                change = _record(history, run, subject) if history else None
+                change = _record(history, run, timed) if history else None
                 point = replace(point, change=change)
             except Fault as fault:
                 notices.append(Notice(WarningCode.NOT_RECORDED, fault.message))
@@ -130,7 +129,7 @@ def _warning_of_tenants(
 
 def _time_submission(
     own: KernelTimer, index: int, case: Case, budget_s: float, progress: Progress
-) -> Subject | None:
+) -> TimedCase | None:
     sampler = own.sampler(case, budget_s)
     result = CaseResult(index, case.spec, "pass", seeds=sampler.seeds.used)
     try:
@@ -142,7 +141,7 @@ def _time_submission(
         return None
     result = replace(result, timing=timing, warnings=notices, flops=work.flops)
     progress.record("benchmark", result)
-    return Subject(case, result, work, sampler.case_run.session.device)
+    return TimedCase(case, result, work, sampler.case_run.session.device)
 
 
 def _profile_submission(
@@ -173,29 +172,17 @@ def _fail(result: CaseResult, fault: Fault, case_run: CaseRun, progress: Progres
         progress.fatal = result.failure
 
 
-def _record(history: History, run: Run, subject: Subject) -> Change | None:
-    info, timing = run.manager.device_info(), subject.result.timing
+def _record(history: History, run: Run, timed: TimedCase) -> Change | None:
+    info, timing = run.manager.device_info(), timed.result.timing
     assert info and timing
     cores = len(os.sched_getaffinity(0))
     hardware = f"{info.name}, {cores} cores" if info.kind == "cpu" else info.name
-    entry = Entry(
-        at=datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        submission_sha256=run.manager.submission.sha256,
-        mean_ns=timing.mean_ns,
-        err_ns=timing.err_ns,
-        slack_ns=timing.slack_ns,
-        method=timing.method,
-        torch=str(torch.__version__),
-    )
-    if not (earlier := history.add(hardware, run.job.problem.name, subject.case, entry)):
-        return None
-    last, best_ns = earlier[-1], min(each.mean_ns for each in earlier)
-    is_same = last.submission_sha256 == entry.submission_sha256
-    return Change(last.at, last.mean_ns, best_ns, is_same, ratio(Score.of(timing), last.score))
+    entry = Entry.of(timing, run.manager.submission.sha256, str(torch.__version__))
+    return entry.change_from(history.add(hardware, run.job.problem.name, timed.case, entry))
 
 
 def _withdraw(history: History, progress: Progress) -> None:
-    """A time that is too low would be the best one for good."""
+    """A wrong time that is too low would otherwise stay the best one for ever."""
     try:
         history.withdraw()
     except Fault as fault:

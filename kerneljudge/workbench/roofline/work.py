@@ -40,7 +40,7 @@ def count_work(case_run: CaseRun, input_seed: InputSeed) -> Work:
 
 
 def precision_of(tensors: Sequence[torch.Tensor]) -> str:
-    """That which holds the most bytes. Wider integers run at about the rate of fp32."""
+    """The precision that holds the most bytes. Wider integers run at about the rate of fp32."""
     groups = defaultdict(list)
     for tensor in tensors:
         if name := _PRECISIONS.get(tensor.dtype):

@@ -20,14 +20,14 @@ _KEPT_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Ending:
+class Exit:
     code: int | None  # None if it ran out of time
     output: str  # the end of both streams
 
 
 def run_child(
     command: Sequence[str], variables: Mapping[str, str], timeout_s: float, stop: threading.Event
-) -> Ending:
+) -> Exit:
     with tempfile.TemporaryFile() as output:
         try:
             child = subprocess.Popen(
@@ -57,4 +57,4 @@ def run_child(
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
         output.seek(max(0, os.fstat(output.fileno()).st_size - _KEPT_BYTES))
-        return Ending(code, output.read().decode(errors="replace"))
+        return Exit(code, output.read().decode(errors="replace"))

@@ -5,10 +5,10 @@ import json
 import textwrap
 
 from kerneljudge.reports import spreadsheet
-from kerneljudge.workbench.sweep.rows import Row, Stage
+from kerneljudge.workbench.sweep.ranking import Candidate
+from kerneljudge.workbench.sweep.rows import Phase, Row
 from kerneljudge.workbench.sweep.space import Configuration, spelled
-from kerneljudge.workbench.sweep.standings import Score
-from kerneljudge.workbench.sweep.summary import Podium, Summary, named_cases
+from kerneljudge.workbench.sweep.summary import Finalists, Summary, named_cases
 
 FORMAT = "kerneljudge-sweep"
 VERSION = 1
@@ -49,7 +49,7 @@ def as_json(summary: Summary) -> str:
         "parameters": {name: space.values_of(name) for name in space.names},
         "where": space.filters,
         "cases": [{"index": index, "spec": spec} for index, spec in summary.table.cases.items()],
-        "best": [_podium(podium) for podium in summary.podiums if podium.winner],
+        "best": [_finalists(group) for group in summary.finalists if group.winner],
         "wrongly_dropped": [
             {
                 "params": each.configuration.params,
@@ -93,7 +93,7 @@ def _fields(
         "error_ns": row.error_ns,
         "tflops": row.tflops,
         "best": summary.winners.get(case) == configuration,
-        "remeasured": row.stage == Stage.CONFIRM,
+        "remeasured": row.phase == Phase.CONFIRM,
         "kept": configuration not in summary.space.rejected,
         "method": row.method,
         "reason": row.reason,
@@ -101,9 +101,9 @@ def _fields(
     }
 
 
-def _podium(podium: Podium) -> dict[str, object]:
-    def entry(score: Score) -> dict[str, object]:
+def _finalists(group: Finalists) -> dict[str, object]:
+    def entry(score: Candidate) -> dict[str, object]:
         params = score.configuration.params
         return {"params": params, "time_ns": score.time_ns, "error_ns": score.error_ns}
 
-    return {"cases": podium.cases, **entry(podium.scores[0]), "ties": list(map(entry, podium.ties))}
+    return {"cases": group.cases, **entry(group.scores[0]), "ties": list(map(entry, group.ties))}

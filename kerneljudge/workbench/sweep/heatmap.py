@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from kerneljudge.reports.html import templates
 from kerneljudge.reports.text import duration
-from kerneljudge.workbench.sweep import standings
+from kerneljudge.workbench.sweep import ranking
+from kerneljudge.workbench.sweep.ranking import Candidate
 from kerneljudge.workbench.sweep.space import Configuration, spelled
-from kerneljudge.workbench.sweep.standings import Score
-from kerneljudge.workbench.sweep.summary import Podium, Summary, named_cases
+from kerneljudge.workbench.sweep.summary import Finalists, Summary, named_cases
 
 _MOST_MAPS = 48
 _MOST_LISTED = 200
@@ -34,7 +34,7 @@ class Map:
 
 @dataclass(frozen=True)
 class Section:
-    podium: Podium
+    group: Finalists
     maps: list[Map]
     hidden_maps: int
     coldest: float | None
@@ -46,13 +46,13 @@ def as_html(summary: Summary) -> str:
     widest = sorted(varying or space.names[:1], key=lambda name: -len(space.values_of(name)))[:2]
     axes = [name for name in space.names if name in widest]
     others = [name for name in varying if name not in axes]
-    podiums = sorted(summary.podiums, key=lambda podium: len(podium.cases) == 1)
+    ordered = sorted(summary.finalists, key=lambda group: len(group.cases) == 1)
     return (
         templates(__package__)
         .get_template("sweep.html")
         .render(
             summary=summary,
-            sections=[_section(summary, podium, axes, others) for podium in podiums],
+            sections=[_section(summary, group, axes, others) for group in ordered],
             axes=axes,
             fixed=_label(space.everything[0], [n for n in space.names if n not in axes + others]),
             most_listed=_MOST_LISTED,
@@ -65,30 +65,30 @@ def _label(configuration: Configuration, names: Sequence[str]) -> str:
     return " ".join(f"{name}={spelled(configuration.params[name])}" for name in names)
 
 
-def _section(summary: Summary, podium: Podium, axes: list[str], others: list[str]) -> Section:
+def _section(summary: Summary, group: Finalists, axes: list[str], others: list[str]) -> Section:
     space = summary.space
-    ranking = standings.ranked(summary.table, space.chosen, podium.cases)
-    scores = {score.configuration: score for score in ranking}
-    best_ns = (podium.winner or ranking[0]).time_ns if ranking else 1.0
-    spread = ranking[-1].time_ns / best_ns if ranking else 1.0
+    ranked = ranking.ranked(summary.table, space.chosen, group.cases)
+    scores = {score.configuration: score for score in ranked}
+    best_ns = (group.winner or ranked[0]).time_ns if ranked else 1.0
+    spread = ranked[-1].time_ns / best_ns if ranked else 1.0
     coldest = min(max(spread, _COLDEST_RATIOS[0]), _COLDEST_RATIOS[1])
 
-    groups: dict[str, list[Configuration]] = {}
+    by_title: dict[str, list[Configuration]] = {}
     for configuration in space.everything:
-        groups.setdefault(_label(configuration, others), []).append(configuration)
-    fastest = dict.fromkeys([*(_label(each, others) for each in scores), *groups])
+        by_title.setdefault(_label(configuration, others), []).append(configuration)
+    fastest = dict.fromkeys([*(_label(each, others) for each in scores), *by_title])
     shown = set(list(fastest)[:_MOST_MAPS])
     maps = []
-    for title, members in groups.items():
+    for title, members in by_title.items():
         if title in shown:
             cells = {
-                each: _timed(scores[each], podium, best_ns, coldest)
+                each: _timed(scores[each], group, best_ns, coldest)
                 if each in scores
-                else _untimed(summary, each, podium)
+                else _untimed(summary, each, group)
                 for each in members
             }
             maps.append(_map(title, cells, axes))
-    return Section(podium, maps, len(groups) - len(maps), coldest if ranking else None)
+    return Section(group, maps, len(by_title) - len(maps), coldest if ranked else None)
 
 
 def _map(title: str, cells: dict[Configuration, Cell], axes: list[str]) -> Map:
@@ -109,7 +109,7 @@ def _map(title: str, cells: dict[Configuration, Cell], axes: list[str]) -> Map:
     return Map(title, list(across.values()), rows)
 
 
-def _timed(score: Score, podium: Podium, best_ns: float, coldest: float) -> Cell:
+def _timed(score: Candidate, group: Finalists, best_ns: float, coldest: float) -> Cell:
     ratio = score.time_ns / best_ns
     heat = round(100 * min(1, max(0, 1 - math.log(ratio) / math.log(coldest))))
     hint = f"{score.configuration}\n{duration(score.time_ns)}"
@@ -118,17 +118,17 @@ def _timed(score: Score, podium: Podium, best_ns: float, coldest: float) -> Cell
     if len(score.rows) == 1 and (tflops := score.rows[0].tflops):
         hint += f", {tflops:.4g} TFLOP/s"
     kind, note = "timed", f"{ratio:.2f}×"
-    if podium.winner and score.configuration == podium.winner.configuration:
+    if group.winner and score.configuration == group.winner.configuration:
         kind, note = "timed best", "best"
-    elif any(score.configuration == tie.configuration for tie in podium.ties):
+    elif any(score.configuration == tie.configuration for tie in group.ties):
         kind, note = "timed tie", "tie"
     return Cell(kind, duration(score.time_ns), hint, heat, note)
 
 
-def _untimed(summary: Summary, configuration: Configuration, podium: Podium) -> Cell:
+def _untimed(summary: Summary, configuration: Configuration, group: Finalists) -> Cell:
     if configuration in summary.space.rejected and not summary.space.exhaustive:
         return Cell("absent", "filtered", str(configuration))
-    rows = [summary.table.latest(configuration, case) for case in podium.cases]
+    rows = [summary.table.latest(configuration, case) for case in group.cases]
     if failed := next((row for row in rows if row and row.failed), None):
         return Cell("failed", failed.status.replace("-", " "), f"{configuration}\n{failed.reason}")
     return Cell("absent", "compiled" if all(rows) else "not run", str(configuration))

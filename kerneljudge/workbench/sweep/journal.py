@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kerneljudge.errors import MachineFault, Reason, UsageError
-from kerneljudge.workbench.sweep.rows import Row, Stage, Status
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 
 FORMAT = "kerneljudge-sweep-rows"
@@ -126,13 +126,15 @@ def _is_torn(last_line: bytes) -> bool:
 
 
 def _fields(row: Row) -> dict[str, object]:
-    return {**dataclasses.asdict(row), "configuration": row.configuration.params}
+    fields = {**dataclasses.asdict(row), "configuration": row.configuration.params}
+    return {"stage" if name == "phase" else name: value for name, value in fields.items()}
 
 
 def _row(fields: dict[str, Any]) -> Row:
     """Keys that a later release may add are ignored."""
+    fields = {**fields, "phase": fields["stage"]}
     known = {each.name: fields[each.name] for each in dataclasses.fields(Row)}
     known |= {name: float(known[name]) for name in _FIGURES if known[name] is not None}
     known["configuration"] = Configuration(dict(known["configuration"]))
-    known["stage"], known["status"] = Stage(known["stage"]), Status(known["status"])
+    known["phase"], known["status"] = Phase(known["phase"]), Status(known["status"])
     return Row(**known)

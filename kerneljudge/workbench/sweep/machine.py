@@ -22,13 +22,13 @@ def chosen_kind(kinds: Sequence[str], wanted: str | None) -> str:
     return known[wanted.lower()] if wanted else kinds[0]
 
 
-def describe(cards: Sequence[Gpu]) -> dict[str, object]:
+def describe(devices: Sequence[Gpu]) -> dict[str, object]:
     """A problem may keep its tensors on the CPU, so the processor always counts."""
-    models = sorted({card.name for card in cards})
+    models = sorted({gpu.name for gpu in devices})
     if len(models) > 1:
         raise UsageError(f"times on {' and '.join(models)} can't be compared; pick with --gpus")
     found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor, driver = found[1] if found else os.uname().machine, None
     with contextlib.suppress(pynvml.NVMLError):
-        driver = pynvml.nvmlSystemGetDriverVersion() if cards else None
+        driver = pynvml.nvmlSystemGetDriverVersion() if devices else None
     return {"device": models[0] if models else processor, "processor": processor, "driver": driver}

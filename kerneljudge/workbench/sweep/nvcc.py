@@ -16,7 +16,7 @@ from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.problem.files import MAX_SUBMISSION_BYTES
 from kerneljudge.problem.text import UnreadableText, read_text
 from kerneljudge.sandbox.folders import open_cache
-from kerneljudge.workbench.sweep.children import Ending, run_child
+from kerneljudge.workbench.sweep.children import Exit, run_child
 from kerneljudge.workbench.sweep.journal import digests, fingerprint
 from kerneljudge.workbench.sweep.space import Configuration, checked_name, spelled
 
@@ -71,10 +71,10 @@ class Builder:
 
     def build(
         self, configuration: Configuration, variables: Mapping[str, str], stop: threading.Event
-    ) -> Ending:
+    ) -> Exit:
         program = self.program(configuration)
         if program.exists():
-            return Ending(0, "")
+            return Exit(0, "")
         with tempfile.TemporaryDirectory(prefix="kerneljudge-") as scratch:
             # As deep as the original, so that no `../` in an include leads out of our folder.
             copy = Path(scratch, *"_" * len(self._folder.parts), "main.cu")
@@ -84,12 +84,12 @@ class Builder:
             beside.symlink_to(self._folder)
             command = ["nvcc", str(copy), "-o", str(built), f"-I{beside}"]
             command += [*definitions(configuration), *self._options]
-            ending = run_child(command, {**variables, "TMPDIR": scratch}, BUILD_TIMEOUT_S, stop)
+            ended = run_child(command, {**variables, "TMPDIR": scratch}, BUILD_TIMEOUT_S, stop)
             if self._header_stamps() != self._stamps:
                 raise UsageError("a header changed during the sweep; run it again")
-            if ending.code == 0:
+            if ended.code == 0:
                 self._keep(built, program)
-        return Ending(ending.code, ending.output.replace(f"{beside}/", ""))
+        return Exit(ended.code, ended.output.replace(f"{beside}/", ""))
 
     def _keep(self, built: Path, program: Path) -> None:
         """Another sweep sees the whole program or none."""

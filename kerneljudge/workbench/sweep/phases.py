@@ -1,4 +1,4 @@
-"""The phases of a sweep: compile together, time alone, confirm the leaders."""
+"""The phases of a sweep: compile in parallel, time one at a time, and time the leaders again."""
 
 import concurrent.futures
 import threading
@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from kerneljudge.errors import MachineFault, Reason
-from kerneljudge.workbench.sweep import standings
-from kerneljudge.workbench.sweep.bench import Bench, Limits
+from kerneljudge.workbench.sweep import ranking
 from kerneljudge.workbench.sweep.journal import Journal
-from kerneljudge.workbench.sweep.rows import Row, Stage, Status
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.table import Table
+from kerneljudge.workbench.sweep.target import Limits, Target
 
 _MACHINE_FAULTS_IN_A_ROW = 3
 _SIGNAL_POLL_S = 0.2
@@ -24,7 +24,7 @@ _Work = dict[Configuration, list[int]]
 class Step:
     """A phase has begun, or a configuration has finished it with these rows."""
 
-    stage: Stage
+    phase: Phase
     done: int
     total: int
     seconds_left: float | None = None
@@ -34,18 +34,18 @@ class Step:
 class Sweep:
     def __init__(
         self,
-        bench: Bench,
+        target: Target,
         configurations: Sequence[Configuration],
         journal: Journal,
         limits: Limits,
         listener: Callable[[Step], None],
     ) -> None:
-        self._bench, self._configurations, self._journal = bench, configurations, journal
+        self._target, self._configurations, self._journal = target, configurations, journal
         self._limits, self._listener = limits, listener
-        self.table = Table(bench.cases)
+        self.table = Table(target.cases)
         self.table.add(filter(self._still_holds, journal.rows))
-        self.seconds: dict[Stage, float] = {}
-        self.runs: dict[Stage, int] = {}
+        self.seconds: dict[Phase, float] = {}
+        self.runs: dict[Phase, int] = {}
         self.touched: set[Configuration] = set()
         self._device = next((row.device for row in journal.rows if row.device), "")
         self._lock, self._stopping = threading.Lock(), threading.Event()
@@ -53,74 +53,74 @@ class Sweep:
 
     def run(self, *, compile_only: bool = False) -> None:
         """Whatever it raises, the table and the journal hold every row that was finished."""
-        self._phase(Stage.COMPILE, self._left(Stage.COMPILE), shared=True)
+        self._run_phase(Phase.COMPILE, self._left(Phase.COMPILE), shared=True)
         if compile_only:
-            return self._phase(Stage.COMPILE, self._left(Stage.COMPILE))
-        self._phase(Stage.TIME, self._left(Stage.TIME))
+            return self._run_phase(Phase.COMPILE, self._left(Phase.COMPILE))
+        self._run_phase(Phase.TIME, self._left(Phase.TIME))
         while leaders := self._leaders():
-            self._phase(Stage.CONFIRM, leaders)
+            self._run_phase(Phase.CONFIRM, leaders)
         return None
 
     def _still_holds(self, row: Row) -> bool:
-        """More patience may change a timeout, and a larger budget a time."""
+        """A longer --timeout may cure a timeout, and a larger budget gives a better time."""
         if row.status == Status.TIMEOUT:
             return row.timeout_s >= self._limits.timeout_s
-        return not 0 < row.budget_s < self._limits.budget_for(row.stage)
+        return not 0 < row.budget_s < self._limits.budget_for(row.phase)
 
-    def _needed(self, stage: Stage, each: Configuration, cases: Sequence[int]) -> list[int]:
-        return [case for case in sorted(set(cases)) if self.table.needs(stage, each, case)]
+    def _needed(self, phase: Phase, each: Configuration, cases: Sequence[int]) -> list[int]:
+        return [case for case in sorted(set(cases)) if self.table.needs(phase, each, case)]
 
-    def _left(self, stage: Stage) -> _Work:
+    def _left(self, phase: Phase) -> _Work:
         work = (
-            (each, self._needed(stage, each, [*self.table.cases])) for each in self._configurations
+            (each, self._needed(phase, each, [*self.table.cases])) for each in self._configurations
         )
         return {each: cases for each, cases in work if cases}
 
     def _leaders(self) -> _Work:
         work: _Work = {}
-        for cases in standings.contests(self.table):
-            for each in standings.to_confirm(self.table, self._configurations, cases):
-                work[each] = self._needed(Stage.CONFIRM, each, [*work.get(each, ()), *cases])
+        for cases in ranking.case_groups(self.table):
+            for each in ranking.to_confirm(self.table, self._configurations, cases):
+                work[each] = self._needed(Phase.CONFIRM, each, [*work.get(each, ()), *cases])
         return work
 
-    def _phase(self, stage: Stage, work: _Work, *, shared: bool = False) -> None:
+    def _run_phase(self, phase: Phase, work: _Work, *, shared: bool = False) -> None:
         if not work:
             return
         began, self._machine_faults = time.monotonic(), 0
-        self._listener(Step(stage, 0, len(work)))
-        lanes = min(len(work), self._bench.open(shared=shared))
+        self._listener(Step(phase, 0, len(work)))
+        threads = min(len(work), self._target.open(shared=shared))
         waiting, durations = list(reversed(work.items())), list[float]()
 
-        def lane() -> None:
+        def work_through() -> None:
             while not self._stopping.is_set():
                 with self._lock:
                     if not waiting:
                         return
                     configuration, cases = waiting.pop()
                 started = time.monotonic()
-                rows = self._settle(stage, configuration, cases)
+                rows = self._run_cases(phase, configuration, cases)
                 with self._lock:
                     if not rows:
                         return
                     durations.append(time.monotonic() - started)
-                    self.runs[stage] = self.runs.get(stage, 0) + 1
-                    left_s = _seconds_left(durations, len(work), lanes)
-                    self._listener(Step(stage, len(durations), len(work), left_s, rows))
-                    if shared and self._machine_is_failing(rows, lanes):
+                    self.runs[phase] = self.runs.get(phase, 0) + 1
+                    left_s = _seconds_left(durations, len(work), threads)
+                    self._listener(Step(phase, len(durations), len(work), left_s, rows))
+                    if shared and self._machine_is_failing(rows, threads):
                         waiting.clear()  # the next phase has the device to itself
                     elif not shared and self._machine_is_failing(rows, 1):
                         cause = rows[-1].detail or rows[-1].reason
                         raise MachineFault(Reason.DEVICE, f"the machine keeps failing: {cause}")
 
         try:
-            self._in_threads(lane, lanes)
+            self._in_threads(work_through, threads)
         finally:
-            self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - began
+            self.seconds[phase] = self.seconds.get(phase, 0) + time.monotonic() - began
 
-    def _in_threads(self, lane: Callable[[], None], lanes: int) -> None:
-        with concurrent.futures.ThreadPoolExecutor(lanes) as threads:
+    def _in_threads(self, work: Callable[[], None], threads: int) -> None:
+        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
             try:
-                running = {threads.submit(lane) for _ in range(lanes)}
+                running = {pool.submit(work) for _ in range(threads)}
                 while running:
                     # A signal that another thread caught is handled only when this one wakes.
                     ended, running = concurrent.futures.wait(
@@ -130,15 +130,15 @@ class Sweep:
                         each.result()
             except BaseException:
                 self._stopping.set()
-                self._bench.close()
+                self._target.close()
                 raise
 
-    def _settle(self, stage: Stage, configuration: Configuration, cases: list[int]) -> list[Row]:
-        settled: list[Row] = []
+    def _run_cases(self, phase: Phase, configuration: Configuration, cases: list[int]) -> list[Row]:
+        finished: list[Row] = []
         while cases and not self._stopping.is_set():
             rows = [
                 replace(row, timeout_s=self._limits.timeout_s)
-                for row in self._bench.run(stage, configuration, cases)
+                for row in self._target.run(phase, configuration, cases)
                 if not (row.failed and self._stopping.is_set())  # the stop may have caused it
             ]
             with self._lock:
@@ -146,10 +146,10 @@ class Sweep:
                 self._journal.save([row for row in rows if row.status != Status.MACHINE_FAULT])
                 self.table.add(rows)
                 self.touched.update(row.configuration for row in rows)
-            settled += rows
+            finished += rows
             answered = {row.case for row in rows}
             cases = [case for case in cases if self.table.cases[case] not in answered]
-        return settled
+        return finished
 
     def _check_device(self, rows: Sequence[Row]) -> None:
         for device in filter(None, (row.device for row in rows)):
@@ -161,13 +161,13 @@ class Sweep:
                     "times can't be compared; choose devices of one model with --gpus or --device",
                 )
 
-    def _machine_is_failing(self, rows: Sequence[Row], lanes: int) -> bool:
+    def _machine_is_failing(self, rows: Sequence[Row], threads: int) -> bool:
         failed = rows[-1].status == Status.MACHINE_FAULT
         self._machine_faults = self._machine_faults + 1 if failed else 0
-        return self._machine_faults >= _MACHINE_FAULTS_IN_A_ROW * lanes
+        return self._machine_faults >= _MACHINE_FAULTS_IN_A_ROW * threads
 
 
-def _seconds_left(durations: Sequence[float], total: int, lanes: int) -> float:
-    """Each lane's first run also pays for starting, so those count only until there are others."""
-    typical = durations[lanes:][-100:] or durations
-    return sum(typical) / len(typical) * (total - len(durations)) / lanes
+def _seconds_left(durations: Sequence[float], total: int, threads: int) -> float:
+    """A thread's first run includes its start-up, so it is left out once there are others."""
+    typical = durations[threads:][-100:] or durations
+    return sum(typical) / len(typical) * (total - len(durations)) / threads

@@ -1,4 +1,4 @@
-"""A plain CUDA program on the bench: built by nvcc, and timed by Nsight Compute."""
+"""Sweeps a plain CUDA program, which nvcc builds and Nsight Compute times."""
 
 import functools
 import queue
@@ -16,12 +16,12 @@ from kerneljudge.executors import gpus
 from kerneljudge.judge.timing.statistics import summarise
 from kerneljudge.workbench import nsight
 from kerneljudge.workbench.sweep import machine
-from kerneljudge.workbench.sweep.bench import Bench, Limits
-from kerneljudge.workbench.sweep.children import Ending, run_child
+from kerneljudge.workbench.sweep.children import Exit, run_child
 from kerneljudge.workbench.sweep.nvcc import BUILD_TIMEOUT_S, Builder
-from kerneljudge.workbench.sweep.rows import Row, Stage, Status
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.statuses import reason_of
+from kerneljudge.workbench.sweep.target import Limits, Target
 
 MAX_LAUNCHES = 100
 _CONFIRMING_RUNS = 3
@@ -36,17 +36,17 @@ _MakeRow = Callable[..., Row]
 
 
 @dataclass(frozen=True)
-class Program:
+class CudaProgram:
     source: Path
     kernel: str
     nvcc_options: Sequence[str] = ()
     arguments: Sequence[str] = ()
 
 
-class ProgramBench(Bench):
+class ProgramTarget(Target):
     def __init__(
         self,
-        program: Program,
+        program: CudaProgram,
         limits: Limits,
         cache: Path,
         *,
@@ -58,17 +58,17 @@ class ProgramBench(Bench):
                 f"--kernel {program.kernel!r}: give the function's bare name, "
                 "with no namespace or template arguments"
             )
-        cards = gpus.chosen(indices)
-        self.device = machine.chosen_kind([card.kind for card in cards] or ["GPU"], kind)
-        cards = [card for card in cards if card.kind == self.device]
-        self.warnings = [] if cards else [_NO_GPU]
-        described = machine.describe(cards) if cards else {"device": "no visible GPU"}
+        devices = gpus.chosen(indices)
+        self.device = machine.chosen_kind([gpu.kind for gpu in devices] or ["GPU"], kind)
+        devices = [gpu for gpu in devices if gpu.kind == self.device]
+        self.warnings = [] if devices else [_NO_GPU]
+        described = machine.describe(devices) if devices else {"device": "no visible GPU"}
         self._builder = Builder(program.source, program.nvcc_options, cache, described)
         self.name, self.source = program.source.name, self._builder.text
         self.identity = self._builder.identity
         self.cases = {0: shlex.join([program.kernel, *program.arguments])}
         self._program, self._limits, self._stop = program, limits, threading.Event()
-        self._uuids: list[str | None] = [card.uuid for card in cards] or [None]
+        self._uuids: list[str | None] = [gpu.uuid for gpu in devices] or [None]
         self._idle = queue.SimpleQueue[str | None]()
         for uuid in self._uuids:
             self._idle.put(uuid)
@@ -79,17 +79,17 @@ class ProgramBench(Bench):
     def close(self) -> None:
         self._stop.set()
 
-    def run(self, stage: Stage, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
-        row = functools.partial(Row, configuration, self.cases[0], stage)
-        built = self._builder.build(configuration, _seeing(self._uuids[0]), self._stop)
+    def run(self, phase: Phase, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
+        row = functools.partial(Row, configuration, self.cases[0], phase)
+        built = self._builder.build(configuration, _visible(self._uuids[0]), self._stop)
         if built.code != 0:
             return [_failed_build(row, built)]
-        if stage == Stage.COMPILE:
+        if phase == Phase.COMPILE:
             return [row(Status.COMPILED)]
         uuid = self._idle.get()
         try:
             with gpus.hold(uuid, stopped=self._stop.is_set):
-                runs = _CONFIRMING_RUNS if stage == Stage.CONFIRM else 1
+                runs = _CONFIRMING_RUNS if phase == Phase.CONFIRM else 1
                 return [self._time(row, self._builder.program(configuration), uuid, runs)]
         finally:
             self._idle.put(uuid)
@@ -101,20 +101,20 @@ class ProgramBench(Bench):
         command += [str(built), *self._program.arguments]
         samples: list[float] = []
         for _ in range(runs):
-            ending = run_child(command, _seeing(uuid), timeout_s, self._stop)
-            nsight.require_counters(ending.output)
-            said = _without_progress(ending.output)
-            if ending.code is None:
-                return row(Status.TIMEOUT, f"it ran for over {timeout_s:g} s (--timeout)", said)
-            if ending.code or "==ERROR==" in said:
-                return _failed_run(row, ending.code, said)
-            launches = nsight.parse_report(ending.output)
+            ended = run_child(command, _visible(uuid), timeout_s, self._stop)
+            nsight.require_counters(ended.output)
+            output = _without_progress(ended.output)
+            if ended.code is None:
+                return row(Status.TIMEOUT, f"it ran for over {timeout_s:g} s (--timeout)", output)
+            if ended.code or "==ERROR==" in output:
+                return _failed_run(row, ended.code, output)
+            launches = nsight.parse_report(ended.output)
             launches = [each for each in launches if re.search(rf"\b{kernel}\b", each.name)]
             if not launches:
-                return row(Status.NEVER_RAN, f"it launched no kernel named {kernel}", said)
+                return row(Status.NEVER_RAN, f"it launched no kernel named {kernel}", output)
             times = [each.duration_ns for each in launches if (each.duration_ns or 0) > 0]
             if len(times) < len(launches):
-                return row(Status.MACHINE_FAULT, "ncu gave no time for a launch", ending.output)
+                return row(Status.MACHINE_FAULT, "ncu gave no time for a launch", ended.output)
             samples += filter(None, times)
         error_ns = summarise(samples).err if len(samples) > 1 else None
         return row(Status.PASS, time_ns=statistics.fmean(samples), error_ns=error_ns, method="ncu")
@@ -127,7 +127,7 @@ def require_ncu() -> None:
         )
 
 
-def _seeing(uuid: str | None) -> dict[str, str]:
+def _visible(uuid: str | None) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": uuid} if uuid else {}
 
 
@@ -136,29 +136,29 @@ def _without_progress(output: str) -> str:
     return "\n".join(line for line in lines if not line.startswith("==PROF==")).strip()
 
 
-def _failed_build(row: _MakeRow, ending: Ending) -> Row:
-    output = ending.output.strip()
+def _failed_build(row: _MakeRow, ended: Exit) -> Row:
+    output = ended.output.strip()
     if fatal := re.search(r"^nvcc fatal.*", output, re.MULTILINE):  # whatever the configuration
         if "option" in fatal[0]:
             raise UsageError(fatal[0])
         raise MachineFault(Reason.UNSUPPORTED, fatal[0])
-    if ending.code is None:
+    if ended.code is None:
         return row(Status.BUILD_FAILED, f"nvcc ran for over {BUILD_TIMEOUT_S:g} s", output)
-    starved = ending.code < 0 or _STARVED_COMPILER.search(output)
+    starved = ended.code < 0 or _STARVED_COMPILER.search(output)
     return row(Status.MACHINE_FAULT if starved else Status.BUILD_FAILED, reason_of(output), output)
 
 
-def _failed_run(row: _MakeRow, code: int, said: str) -> Row:
-    if complaint := _PROFILER_FAILED.search(said):
-        return row(Status.MACHINE_FAULT, complaint[0], said)
-    errors = [line for line in said.splitlines() if line.startswith("==ERROR==")]
-    if errors and not _PROGRAM_FAILED.search(said):
-        return row(Status.MACHINE_FAULT, errors[0], said)
-    if "==ERROR== LaunchFailed" in said:
-        return row(Status.CRASH, "the kernel failed on the GPU", said)
-    reported = _EXIT_CODE.search(said)
-    own = [line for line in said.splitlines() if line.strip() and not line.startswith("==")]
-    last_words = f": {own[-1].strip()}" if own and "Available Kernels" not in said else ""
+def _failed_run(row: _MakeRow, code: int, output: str) -> Row:
+    if complaint := _PROFILER_FAILED.search(output):
+        return row(Status.MACHINE_FAULT, complaint[0], output)
+    errors = [line for line in output.splitlines() if line.startswith("==ERROR==")]
+    if errors and not _PROGRAM_FAILED.search(output):
+        return row(Status.MACHINE_FAULT, errors[0], output)
+    if "==ERROR== LaunchFailed" in output:
+        return row(Status.CRASH, "the kernel failed on the GPU", output)
+    reported = _EXIT_CODE.search(output)
+    own = [line for line in output.splitlines() if line.strip() and not line.startswith("==")]
+    last_line = f": {own[-1].strip()}" if own and "Available Kernels" not in output else ""
     return row(
-        Status.CRASH, f"it ended with code {reported[1] if reported else code}{last_words}", said
+        Status.CRASH, f"it ended with code {reported[1] if reported else code}{last_line}", output
     )

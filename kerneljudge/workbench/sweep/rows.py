@@ -10,8 +10,8 @@ _REASON_BYTES = 300
 _DETAIL_BYTES = 8000
 
 
-class Stage(StrEnum):
-    """In order: a later stage's row overrules an earlier one's."""
+class Phase(StrEnum):
+    """In order: a later phase's row overrules an earlier one's."""
 
     COMPILE = "compile"
     TIME = "time"
@@ -34,7 +34,7 @@ class Status(StrEnum):
 class Row:
     configuration: Configuration
     case: str  # its spec, which outlives a renumbering
-    stage: Stage
+    phase: Phase
     status: Status
     reason: str = ""
     detail: str = ""

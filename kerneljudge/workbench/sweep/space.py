@@ -137,7 +137,7 @@ def _typed(word: str) -> Value:
     if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"":
         return word[1:-1]
     if _ANOTHER_AXIS.match(word):
-        raise ValueError(f"give each parameter apart, or put {word} in quotes if it is text")
+        raise ValueError(f"give each parameter separately, or put {word} in quotes if it is text")
     if _RANGE.fullmatch(word) or any(word.count(a) != word.count(b) for a, b in ("[]", "()", "{}")):
         raise ValueError("list each value, with commas between them")
     if word.lower() in ("true", "false"):

@@ -19,10 +19,10 @@ _COMPLAINT = re.compile(
 _EXCEPTION = re.compile(r"[\w.]+(?:: |$)")
 _IMPORT_TIMED_OUT = "importing the submission timed out"
 _BY_REASON = {
-    "wrong-answer": Status.WRONG_ANSWER,
-    "bad-output": Status.WRONG_ANSWER,
-    "timeout": Status.TIMEOUT,
-    "out-of-memory": Status.OUT_OF_MEMORY,
+    Reason.WRONG_ANSWER: Status.WRONG_ANSWER,
+    Reason.BAD_OUTPUT: Status.WRONG_ANSWER,
+    Reason.TIMEOUT: Status.TIMEOUT,
+    Reason.OUT_OF_MEMORY: Status.OUT_OF_MEMORY,
 }
 
 
@@ -42,7 +42,7 @@ def status_of(failure: Failure) -> Status:
 def sharing_may_explain(failure: Failure) -> bool:
     status = status_of(failure)
     if status == Status.TIMEOUT:
-        return False  # hearing every hang twice would cost more than a larger --timeout
+        return False  # waiting twice for every hang would cost more than a larger --timeout
     if status == Status.OUT_OF_MEMORY or failure.owner == Owner.MACHINE:
         return True
     crowded = _EXHAUSTION.search(failure.message) or _CROWDING.search(failure.message)

@@ -3,32 +3,33 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from kerneljudge.results import Failure
-from kerneljudge.workbench.sweep import standings
-from kerneljudge.workbench.sweep.rows import Row, Stage
+from kerneljudge.workbench.sweep import ranking
+from kerneljudge.workbench.sweep.ranking import Candidate, Cases
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration, Space
-from kerneljudge.workbench.sweep.standings import Cases, Score
 from kerneljudge.workbench.sweep.table import Table
 
 
 @dataclass(frozen=True)
-class Podium:
+class Finalists:
     """The second timings of one case, or of all together, fastest first."""
 
     cases: Cases
-    scores: Sequence[Score]
+    scores: Sequence[Candidate]
 
     @property
     def title(self) -> str:
         return f"case {self.cases[0]}" if len(self.cases) == 1 else "all cases"
 
     @property
-    def winner(self) -> Score | None:
+    def winner(self) -> Candidate | None:
         return self.scores[0] if self.scores else None
 
     @property
-    def ties(self) -> list[Score]:
+    def ties(self) -> list[Candidate]:
         return [score for score in self.scores[1:] if score.ties_with(self.scores[0])]
 
 
@@ -39,20 +40,21 @@ class Dropped:
     configuration: Configuration
     passes: list[int]
     wins: list[int]
-    ratio: float | None  # its time over the best that the filter keeps, where that is least
+    ratio: float | None  # its time over the best kept one's, on the case where that is lowest
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     name: str
     identity: Mapping[str, object]
+    journal: Path
     space: Space
     table: Table
     compile_only: bool
     failure: Failure | None  # that ended the sweep early
     measured: int  # configurations that this run had to work on
-    runs: Mapping[Stage, int]
-    seconds: Mapping[Stage, float]
+    runs: Mapping[Phase, int]
+    seconds: Mapping[Phase, float]
     total_s: float
     warnings: Sequence[str]
 
@@ -70,37 +72,43 @@ class Summary:
 
     @cached_property
     def statuses(self) -> dict[str, int]:
-        """Of the configurations, each under its first failure if it has one."""
+        """How many configurations have each status. One that failed counts as its first failure."""
         counts: dict[str, int] = {}
         for configuration in self.space.chosen:
             rows = [self.table.latest(configuration, case) for case in self.table.cases]
             failures = [row.status for row in rows if row and row.failed]
-            least = min((row.status for row in rows if row), default="")  # compiled, then pass
+            least = min((row.status for row in rows if row), default="")  # "compiled" < "pass"
             status = failures[0] if failures else least if all(rows) else "not run"
             counts[status] = counts.get(status, 0) + 1
         return dict(sorted(counts.items(), key=lambda item: (item[0] != "pass", -item[1])))
 
     @cached_property
-    def podiums(self) -> list[Podium]:
+    def finalists(self) -> list[Finalists]:
         """A sweep that has not finished has no winners."""
 
-        def scores(cases: Cases) -> list[Score]:
-            if standings.to_confirm(self.table, self.space.chosen, cases) or self.failure:
+        def scores(cases: Cases) -> list[Candidate]:
+            if ranking.to_confirm(self.table, self.space.chosen, cases) or self.failure:
                 return []
-            return standings.ranked(self.table, self.space.chosen, cases, Stage.CONFIRM)
+            return ranking.ranked(self.table, self.space.chosen, cases, Phase.CONFIRM)
 
-        contests = standings.contests(self.table)
-        return [Podium(cases, [] if self.compile_only else scores(cases)) for cases in contests]
+        case_groups = ranking.case_groups(self.table)
+        return [
+            Finalists(cases, [] if self.compile_only else scores(cases)) for cases in case_groups
+        ]
 
     @cached_property
     def winners(self) -> dict[int, Configuration]:
-        singles = (each for each in self.podiums if len(each.cases) == 1)
+        singles = (each for each in self.finalists if len(each.cases) == 1)
         return {each.cases[0]: each.winner.configuration for each in singles if each.winner}
 
     @property
     def succeeded(self) -> bool:
         good = {case for _, case, row in self.rows() if not row.failed}
         return not self.failure and good == set(self.table.cases)
+
+    @property
+    def has_machine_faults(self) -> bool:
+        return any(row.status == Status.MACHINE_FAULT for *_, row in self.rows())
 
     def failing_cases(self, configuration: Configuration) -> list[int]:
         rows = {case: self.table.latest(configuration, case) for case in self.table.cases}

@@ -2,35 +2,35 @@
 
 from collections.abc import Iterable, Mapping
 
-from kerneljudge.workbench.sweep.rows import Row, Stage, Status
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 
-_ORDER = list(Stage)
+_PHASES = list(Phase)
 
 
 class Table:
     def __init__(self, cases: Mapping[int, str]) -> None:
         self.cases = cases
-        self._rows: dict[tuple[Configuration, str], dict[Stage, Row]] = {}
+        self._rows: dict[tuple[Configuration, str], dict[Phase, Row]] = {}
 
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:
-            stages = self._rows.setdefault((row.configuration, row.case), {})
-            for later in _ORDER[_ORDER.index(row.stage) :]:  # they built on the row that this ousts
-                stages.pop(later, None)
-            stages[row.stage] = row
+            phases = self._rows.setdefault((row.configuration, row.case), {})
+            for later in _PHASES[_PHASES.index(row.phase) :]:  # these relied on the replaced row
+                phases.pop(later, None)
+            phases[row.phase] = row
 
-    def at(self, stage: Stage, configuration: Configuration, case: int) -> Row | None:
-        return self._rows.get((configuration, self.cases[case]), {}).get(stage)
+    def at(self, phase: Phase, configuration: Configuration, case: int) -> Row | None:
+        return self._rows.get((configuration, self.cases[case]), {}).get(phase)
 
     def latest(self, configuration: Configuration, case: int) -> Row | None:
-        stages = self._rows.get((configuration, self.cases[case]))
-        return next(reversed(stages.values())) if stages else None
+        phases = self._rows.get((configuration, self.cases[case]))
+        return next(reversed(phases.values())) if phases else None
 
-    def needs(self, stage: Stage, configuration: Configuration, case: int) -> bool:
+    def needs(self, phase: Phase, configuration: Configuration, case: int) -> bool:
         row = self.latest(configuration, case)
         if row is None:
             return True
-        if row.stage == Stage.COMPILE and row.status == Status.MACHINE_FAULT:
+        if row.phase == Phase.COMPILE and row.status == Status.MACHINE_FAULT:
             return True  # it may do better with the device to itself
-        return not row.failed and _ORDER.index(row.stage) < _ORDER.index(stage)
+        return not row.failed and _PHASES.index(row.phase) < _PHASES.index(phase)

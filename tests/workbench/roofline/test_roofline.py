@@ -11,6 +11,7 @@ import torch
 
 from kerneljudge.workbench.roofline import peaks, probes
 from kerneljudge.workbench.scaffold import write_problem
+from kerneljudge.worker.probes import copy_or_matmul
 from support import ROOT
 
 MATMUL = """
@@ -50,7 +51,7 @@ def check_implementation(data, output):
 NEGATES = "import torch\ncustom_kernel = lambda data: torch.neg(data[0], out=data[1])\n"
 
 
-class Desk:
+class Folder:
     def __init__(self, folder, reference, submission, sizes):
         self.folder = folder
         write_problem(folder / "demo")
@@ -81,14 +82,16 @@ class Desk:
 @pytest.fixture(scope="module")
 def matmul(tmp_path_factory):
     """The submission is wrong at 8, and the reference raises in a worker at 24."""
-    desk = Desk(tmp_path_factory.mktemp("m"), MATMUL.format(device="cpu"), MULTIPLIES, [8, 24, 64])
+    folder = Folder(
+        tmp_path_factory.mktemp("m"), MATMUL.format(device="cpu"), MULTIPLIES, [8, 24, 64]
+    )
     options = "--baselines copy,eager,tuned,graph --record h.json --json r.json --html r.html"
-    return desk, desk.run(f"roofline demo {options}")
+    return folder, folder.run(f"roofline demo {options}")
 
 
 def test_a_case_is_counted_timed_and_placed(matmul):
-    desk, done = matmul
-    record = json.loads(desk.read("r.json"))
+    folder, done = matmul
+    record = json.loads(folder.read("r.json"))
     rates = {peak["name"]: peak["measured"] for peak in record["roofline"]["peaks"]}
     case, seconds = (
         record["roofline"]["cases"][1],
@@ -107,18 +110,18 @@ def test_a_case_is_counted_timed_and_placed(matmul):
     least_s = max(flops / rates["fp32"], moved / rates["memory"])
     assert case["share_of_peak"] == pytest.approx(least_s / seconds)
     assert (case["launches"], case["peak_bytes"]) == (2, 1 << 20)
-    eager = desk.baselines()[1]["eager"]
+    eager = folder.baselines()[1]["eager"]
     assert eager["speedup"] == pytest.approx(eager["timing"]["mean_ns"] / 1e9 / seconds)
     assert (eager["launches"], eager["peak_bytes"]) == (1, moved // 3)
     assert "FLOPs are from torch's counter" in done.stdout
-    assert "Roofline, fp32" in desk.read("r.html")
+    assert "Roofline, fp32" in folder.read("r.html")
 
 
 def test_only_the_submission_fails_a_case(matmul):
-    desk, done = matmul
-    statuses = [case["status"] for case in json.loads(desk.read("r.json"))["benchmarks"]]
+    folder, done = matmul
+    statuses = [case["status"] for case in json.loads(folder.read("r.json"))["benchmarks"]]
     assert (done.returncode, statuses) == (112, ["fail", "pass", "pass"])
-    assert {name: each["status"] for name, each in desk.baselines()[0].items()} == {
+    assert {name: each["status"] for name, each in folder.baselines()[0].items()} == {
         "copy": "pass",
         "eager": "fail",
         "tuned": "skipped",
@@ -126,17 +129,17 @@ def test_only_the_submission_fails_a_case(matmul):
     }
     assert "exception: ValueError: not in a worker" in done.stdout
     assert "Skipped graph: a CPU has no CUDA graph." in done.stdout
-    (problems,) = json.loads(desk.read("h.json"))["hardware"].values()
+    (problems,) = json.loads(folder.read("h.json"))["hardware"].values()
     assert list(problems["demo"]) == ["size: 24", "size: 64"]
 
 
 def test_a_later_run_shows_the_change_and_needs_no_ref_kernel(matmul, tmp_path):
-    desk = Desk(tmp_path, NO_ANSWERS, NEGATES, [64])
+    folder = Folder(tmp_path, NO_ANSWERS, NEGATES, [64])
     history = json.loads(matmul[0].read("h.json"))
     (problems,) = history["hardware"].values()
     problems["demo"]["size: 64"][0].update(mean_ns=1e12, err_ns=1.0)
     (tmp_path / "h.json").write_text(json.dumps(history))
-    done = desk.run("roofline demo --baselines eager --record h.json --plain", budget="1")
+    done = folder.run("roofline demo --baselines eager --record h.json --plain", budget="1")
     keys = dict(
         line.removeprefix("benchmark.0.").split(": ", 1) for line in done.stdout.splitlines()
     )
@@ -148,7 +151,7 @@ def test_a_later_run_shows_the_change_and_needs_no_ref_kernel(matmul, tmp_path):
         False,
     )
     assert keys["eager.note"] == "reference.py has no ref_kernel"
-    (problems,) = json.loads(desk.read("h.json"))["hardware"].values()
+    (problems,) = json.loads(folder.read("h.json"))["hardware"].values()
     assert [len(entries) for entries in problems["demo"].values()] == [1, 2]
 
 
@@ -168,13 +171,13 @@ def test_a_later_run_shows_the_change_and_needs_no_ref_kernel(matmul, tmp_path):
     ],
 )
 def test_bad_options_cost_no_file(tmp_path, options, says):
-    desk = Desk(tmp_path, NO_ANSWERS, NEGATES, [64])
+    folder = Folder(tmp_path, NO_ANSWERS, NEGATES, [64])
     (tmp_path / "h.json").write_text((ROOT / "tests/records/history-version-1.json").read_text())
     names = "h.json", "demo/task.yml", "demo/submission.py", "cases.txt"
-    before = list(map(desk.read, names))
-    done = desk.run(f"roofline demo {options}")
+    before = list(map(folder.read, names))
+    done = folder.run(f"roofline demo {options}")
     assert (done.returncode, says in done.stderr) == (2, True)
-    assert list(map(desk.read, names)) == before
+    assert list(map(folder.read, names)) == before
 
 
 def test_a_fault_under_the_profiler_is_not_hidden(tmp_path):
@@ -187,14 +190,14 @@ def test_a_fault_under_the_profiler_is_not_hidden(tmp_path):
             assert len(data[0]) == 8, "not under a profiler"
             return data[0]
     """
-    desk = Desk(tmp_path, NO_ANSWERS, submission, [8, 16])
-    done = desk.run("roofline demo --baselines none --json r.json --html r.html", budget="0.2")
-    record = json.loads(desk.read("r.json"))
+    folder = Folder(tmp_path, NO_ANSWERS, submission, [8, 16])
+    done = folder.run("roofline demo --baselines none --json r.json --html r.html", budget="0.2")
+    record = json.loads(folder.read("r.json"))
     wrong, raising = record["benchmarks"]
     assert (done.returncode, wrong["failure"]["reason"]) == (112, "wrong-answer")
     assert [case["index"] for case in record["roofline"]["cases"]] == [1]
     assert (raising["status"], raising["warnings"][-1]["code"]) == ("pass", "not-profiled")
-    assert "AssertionError: not under a profiler" in desk.read("r.html")
+    assert "AssertionError: not under a profiler" in folder.read("r.html")
 
 
 def test_products_in_place_and_with_vectors_are_counted(tmp_path):
@@ -202,8 +205,8 @@ def test_products_in_place_and_with_vectors_are_counted(tmp_path):
     product = f"(lambda a: {products})(data[0].view(8, 8))\n"
     reference = NO_ANSWERS + "check_implementation = lambda *_: ''\n"
     reference += f"ref_kernel = lambda data: {product}"
-    desk = Desk(tmp_path, reference, f"custom_kernel = lambda data: {product}", [64])
-    record = json.loads(desk.run("roofline demo --baselines none --json -").stdout)
+    folder = Folder(tmp_path, reference, f"custom_kernel = lambda data: {product}", [64])
+    record = json.loads(folder.run("roofline demo --baselines none --json -").stdout)
     assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * (8**3 + 2 * 8**2 + 8)
 
 
@@ -211,38 +214,40 @@ def test_attention_is_counted_on_a_cpu(tmp_path):
     attend = "torch.nn.functional.scaled_dot_product_attention(*[data[0].view(1, 2, 4, 8)] * 3)\n"
     reference = NO_ANSWERS + "check_implementation = lambda *_: ''\n"
     reference += f"ref_kernel = lambda data: {attend}"
-    desk = Desk(tmp_path, reference, f"import torch\ncustom_kernel = lambda data: {attend}", [64])
-    record = json.loads(desk.run("roofline demo --baselines none --json -").stdout)
+    folder = Folder(
+        tmp_path, reference, f"import torch\ncustom_kernel = lambda data: {attend}", [64]
+    )
+    record = json.loads(folder.run("roofline demo --baselines none --json -").stdout)
     assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * 2 * (2 * 4 * 4 * 8)
 
 
 def test_compare_writes_its_page_and_elementwise_flops_are_unknown(tmp_path):
     reference = NO_ANSWERS + "ref_kernel = lambda data: -data[0]\n"
-    desk = Desk(tmp_path, reference, NEGATES, [64])
-    done = desk.run(
+    folder = Folder(tmp_path, reference, NEGATES, [64])
+    done = folder.run(
         "compare demo demo/submission.py demo/submission.py --html r.html --json r.json"
     )
-    record = json.loads(desk.read("r.json"))
+    record = json.loads(folder.read("r.json"))
     work = record["roofline"]["cases"][0]["work"]
     assert (done.returncode, work["flops"], work["bytes_read"]) == (0, None, 256)
     rounds = len(record["benchmarks"][0]["timing"]["samples_ns"])
-    assert desk.read("r.html").count("<circle") == 2 * rounds
-    assert "<h2>Bandwidth</h2>" in desk.read("r.html")
+    assert folder.read("r.html").count("<circle") == 2 * rounds
+    assert "<h2>Bandwidth</h2>" in folder.read("r.html")
 
 
 @pytest.mark.gpu
 @pytest.mark.alone
 def test_every_baseline_on_a_gpu(tmp_path):
     """Only a compiled reference is wrong at 40, and a size of 1 needs a graph of its own."""
-    desk = Desk(tmp_path, MATMUL.format(device="cuda"), MULTIPLIES, [256, 1, 40])
-    done = desk.run("roofline demo --json r.json", budget="10")
+    folder = Folder(tmp_path, MATMUL.format(device="cuda"), MULTIPLIES, [256, 1, 40])
+    done = folder.run("roofline demo --json r.json", budget="10")
     assert done.returncode == 0, done.stdout + done.stderr
-    first, second, third = desk.baselines()
+    first, second, third = folder.baselines()
     assert {each["status"] for each in (*first.values(), *second.values())} == {"pass"}, done.stdout
     assert (first["dynamic"]["recompiled"], second["dynamic"]["recompiled"]) == (False, True)
     assert third["compile"]["note"].startswith("wrong-answer")
     assert third["graph"]["status"] == "pass"
-    roofline = json.loads(desk.read("r.json"))["roofline"]
+    roofline = json.loads(folder.read("r.json"))["roofline"]
     assert [peak["name"] for peak in roofline["peaks"]] == ["memory", "fp32"]
     for peak in roofline["peaks"]:
         assert peak["measured"] < 1.05 * (peak["datasheet"] or peak["measured"] * 2)
@@ -260,5 +265,5 @@ def test_the_probes_pass_on_a_gpu(kind, monkeypatch):
         pytest.skip(f"this GPU has no {kind}")
     monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", False)
     data = probes.generate_input(kind, 4096, "cuda", 1)
-    good, message = probes.check_implementation(data, probes.custom_kernel(data))
+    good, message = probes.check_implementation(data, copy_or_matmul(data))
     assert good, message

@@ -18,7 +18,7 @@ from kerneljudge.workbench.roofline import probes
 from kerneljudge.workbench.roofline.datasheets import datasheet
 from kerneljudge.workbench.roofline.footprint import Accesses, covered_bytes
 from kerneljudge.workbench.roofline.history import Entry, History
-from kerneljudge.workbench.roofline.placing import doubts, place
+from kerneljudge.workbench.roofline.placing import place, share_warnings
 from kerneljudge.workbench.roofline.timer import in_one_line
 from kerneljudge.workbench.roofline.work import precision_of
 from kerneljudge.workbench.roofline.workers import choose_baselines
@@ -86,8 +86,8 @@ def test_the_slower_limit_is_the_bound(flops, bound, share):
     case = place(0, work, 10_000, Peak("memory", 2e12, None, ""), roof)
     assert (case.bound, case.share_of_peak) == (bound, pytest.approx(share))
     assert (case.bytes_per_s, case.ridge) == (pytest.approx(5e11), 50 if flops else None)
-    assert doubts(case, TIMING) == []
-    assert doubts(replace(case, share_of_peak=1.5), TIMING)[0].code == "above-peak"
+    assert share_warnings(case, TIMING) == []
+    assert share_warnings(replace(case, share_of_peak=1.5), TIMING)[0].code == "above-peak"
 
 
 @pytest.mark.parametrize("kind", ["copy", "fp64", "fp32", "bf16", "int8"])
@@ -112,6 +112,16 @@ def test_a_change_must_exceed_the_error():
     assert [verdict(mean_ns=ns) for ns in (800, 1050, 1300)] == ["faster", "tie", "slower"]
     assert verdict(mean_ns=800, err_ns=200) == "tie"
     assert verdict(mean_ns=1300, method="solo", slack_ns=400) == "tie"
+
+
+@pytest.mark.parametrize(("batched_ns", "verdict"), [(30e3, "tie"), (35e3, "faster")])
+def test_33_us_ties_with_a_recorded_35_us_only_if_that_was_audited(tmp_path, batched_ns, verdict):
+    def record(mean_ns, batched_ns):
+        entry = Entry.of(replace(TIMING, mean_ns=mean_ns, batched_ns=batched_ns), "ab", "2.11")
+        return entry.change_from(History(tmp_path / "h.json").add("card", "p", CASE, entry))
+
+    assert record(35e3, batched_ns) is None
+    assert record(33e3, 33e3).ratio.verdict == verdict
 
 
 @pytest.mark.parametrize("value", [-1, True, 1.5, "3", 1 << 70])

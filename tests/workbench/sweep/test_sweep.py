@@ -48,7 +48,7 @@ def record_of(folder, *arguments, code=0):
     return json.loads(done.stdout)
 
 
-def furnish(folder, kernel=KERNEL):
+def write_files(folder, kernel=KERNEL):
     write_problem(folder / "demo")
     with (folder / "demo" / "reference.py").open("a") as reference:
         reference.write("\ndef count_flops(size, **_):\n    return size * 10**6\n")
@@ -59,7 +59,7 @@ def furnish(folder, kernel=KERNEL):
 
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
-    folder = furnish(tmp_path_factory.mktemp("sweep"))
+    folder = write_files(tmp_path_factory.mktemp("sweep"))
     files = ["--csv", "rows.csv", "--json", "record.json", "--html", "map.html", "--log", "log"]
     done = sweep(folder, *USUAL, *EVERY_WAY, *files)
     assert done.returncode == 0, done.stderr
@@ -115,7 +115,7 @@ def test_a_changed_source_has_no_old_rows_and_no_winner_is_a_failure(swept):
 
 
 def test_ctrl_c_keeps_the_finished_rows(tmp_path):
-    folder = furnish(tmp_path, KERNEL + "# interrupted\n")
+    folder = write_files(tmp_path, KERNEL + "# interrupted\n")
     arguments = [*USUAL, "--case", "0", "--grid", "HOW=fast,hang", "--grid", "how=1"]
     with subprocess.Popen(
         [*COMMAND, *arguments, "--timeout", "500", "--json", "-"],
@@ -143,7 +143,7 @@ def test_ctrl_c_keeps_the_finished_rows(tmp_path):
 def test_a_killed_sweep_leaves_no_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     command = [*COMMAND, *USUAL, "--grid", "HOW=hang"]
-    with subprocess.Popen(command, cwd=furnish(tmp_path), stderr=subprocess.PIPE) as running:
+    with subprocess.Popen(command, cwd=write_files(tmp_path), stderr=subprocess.PIPE) as running:
         first = running.stderr.readline()
         running.kill()
     assert first.startswith(b"compiling 0/1")
@@ -166,7 +166,7 @@ def custom_kernel(data):
     return right(data)
 """
     arguments = [*USUAL, "--case", "0", "--grid", "HOW=fast,hungry", "--compile-only"]
-    record = record_of(furnish(tmp_path, crowded), *arguments)
+    record = record_of(write_files(tmp_path, crowded), *arguments)
     assert [row["status"] for row in record["rows"]] == ["compiled", "out-of-memory"]
 
 

@@ -19,9 +19,9 @@ def test_a_tool_that_overruns_does_not_report_our_kill_as_the_programs_ending(mo
         time.sleep(0.3)
 
     monkeypatch.setattr(os, "kill", kill_and_lose_the_processor)
-    ending = run_child(["sh", "-c", TOOL], {}, 1.0, threading.Event())
-    program, *more = ending.output.splitlines()
-    assert (ending.code, program.isdigit(), more) == (None, True, [])
+    ended = run_child(["sh", "-c", TOOL], {}, 1.0, threading.Event())
+    program, *more = ended.output.splitlines()
+    assert (ended.code, program.isdigit(), more) == (None, True, [])
 
 
 def test_a_program_that_is_slow_to_die_is_waited_for(monkeypatch):
@@ -32,5 +32,5 @@ def test_a_program_that_is_slow_to_die_is_waited_for(monkeypatch):
         threading.Timer(next(delays), kill, arguments).start()
 
     monkeypatch.setattr(os, "kill", kill_slowly)
-    ending = run_child(["sh", "-c", TOOL], {}, 1.0, threading.Event())
-    assert has_ended(int(ending.output.split()[0]))
+    ended = run_child(["sh", "-c", TOOL], {}, 1.0, threading.Event())
+    assert has_ended(int(ended.output.split()[0]))

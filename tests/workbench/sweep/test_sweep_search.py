@@ -1,4 +1,4 @@
-"""A sweep's decisions, its saved rows and its reports, on a bench whose times a test dictates."""
+"""A sweep's decisions, its saved rows and its reports, on a target whose times a test dictates."""
 
 import csv
 import io
@@ -8,17 +8,17 @@ import threading
 
 import pytest
 
-from kerneljudge.cli.sweep_report import render
 from kerneljudge.errors import MachineFault, Owner, UsageError
 from kerneljudge.executors.gpus import Gpu
-from kerneljudge.results import Failure
+from kerneljudge.results import Failure, WarningCode
 from kerneljudge.workbench.sweep import exports, heatmap, machine, statuses
-from kerneljudge.workbench.sweep.bench import Bench, Limits
 from kerneljudge.workbench.sweep.journal import open_journal
 from kerneljudge.workbench.sweep.phases import Sweep
-from kerneljudge.workbench.sweep.rows import Row, Stage, Status
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Description, build_space
 from kerneljudge.workbench.sweep.summary import Summary
+from kerneljudge.workbench.sweep.target import Limits, Target
+from kerneljudge.workbench.sweep.terminal import render
 from support import ROOT
 
 IDENTITY = {"device": "a card", "sources": {}, "versions": {}}
@@ -34,8 +34,8 @@ triton.compiler.errors.CompilationError: at 31:4:
     ^"""
 
 
-class Scripted(Bench):
-    """`script(stage, params, case)` gives nanoseconds, those and their error, or a status."""
+class Scripted(Target):
+    """`script(phase, params, case)` gives a time, a time and its error, fields, or a status."""
 
     def __init__(self, script, cases, limits):
         self.script, self.limits, self.calls = script, limits, []
@@ -47,19 +47,21 @@ class Scripted(Bench):
     def close(self):
         pass
 
-    def run(self, stage, configuration, cases):
-        self.calls.append((stage, str(configuration)))
-        return [self.row(stage, configuration, case) for case in cases]
+    def run(self, phase, configuration, cases):
+        self.calls.append((phase, str(configuration)))
+        return [self.row(phase, configuration, case) for case in cases]
 
-    def row(self, stage, configuration, case):
-        told = self.script(stage, configuration.params, case)
-        place = configuration, self.cases[case], stage
+    def row(self, phase, configuration, case):
+        told = self.script(phase, configuration.params, case)
+        place = configuration, self.cases[case], phase
         if isinstance(told, Status):
             return Row(*place, told, "=1+1 <script>")
-        if stage == Stage.COMPILE:
+        if phase == Phase.COMPILE:
             return Row(*place, Status.COMPILED)
+        if isinstance(told, dict):
+            return Row(*place, Status.PASS, **told)
         ns, error = told if isinstance(told, tuple) else (told, 1.0)
-        budget_s = self.limits.budget_for(stage)
+        budget_s = self.limits.budget_for(phase)
         return Row(*place, Status.PASS, time_ns=ns, error_ns=error, flops=2e6, budget_s=budget_s)
 
 
@@ -67,16 +69,17 @@ class Scripted(Bench):
 def sweep(tmp_path):
     def run(script, *axes, cases=1, limits=LIMITS, where=(), fresh=False, compile_only=False):
         space = build_space(Description(), axes, where, exhaustive=bool(where))
-        bench, run.steps = Scripted(script, cases, limits), []
-        run.calls = bench.calls
+        target, run.steps = Scripted(script, cases, limits), []
+        run.calls = target.calls
         with open_journal(run.path, IDENTITY, pytest.fail) as journal:
             if fresh:
                 journal.start_afresh()
-            search = Sweep(bench, space.chosen, journal, limits, run.steps.append)
+            search = Sweep(target, space.chosen, journal, limits, run.steps.append)
             search.run(compile_only=compile_only)
         return Summary(
             name="demo",
             identity=IDENTITY,
+            journal=run.path,
             space=space,
             table=search.table,
             compile_only=compile_only,
@@ -92,43 +95,43 @@ def sweep(tmp_path):
     return run
 
 
-def by_x(stage, params, case):
+def by_x(phase, params, case):
     return 1000.0 * params["X"]
 
 
 def winners(summary):
-    return [podium.winner and str(podium.winner.configuration) for podium in summary.podiums]
+    return [group.winner and str(group.winner.configuration) for group in summary.finalists]
 
 
 def test_a_lucky_sample_cannot_win(sweep):
-    def lucky(stage, params, case):
-        return 100.0 if (params["X"], stage) == (3, Stage.TIME) else by_x(stage, params, case)
+    def lucky(phase, params, case):
+        return 100.0 if (params["X"], phase) == (3, Phase.TIME) else by_x(phase, params, case)
 
     summary = sweep(lucky, "X=1,2,3,4")
     assert winners(summary) == ["X=1"]
     assert [row.time_ns for *_, row in summary.rows()] == [1000, 2000, 3000, 4000]
-    assert (Stage.CONFIRM, "X=4") not in sweep.calls
+    assert (Phase.CONFIRM, "X=4") not in sweep.calls
 
 
 def test_the_winner_of_all_cases_shows_the_warnings_of_each(sweep, tmp_path):
     summary = sweep(by_x, "X=1,2", cases=2)
-    summary.podiums[-1].winner.rows[1].warnings.extend(["low-memory", "few-rounds"])
+    summary.finalists[-1].winner.rows[1].warnings.extend(["low-memory", "few-rounds"])
     overall = render(summary, tmp_path / "log", -1, fresh=False).partition("all cases")[2]
     assert "the judge warns of: low-memory\n" in overall
 
 
 def test_one_spoiled_round_does_not_lose_the_fastest(sweep):
-    def unlucky(stage, params, case):
-        spoiled = (params["X"], stage) == (1, Stage.TIME)
-        return (9000.0, 8000.0) if spoiled else by_x(stage, params, case)
+    def unlucky(phase, params, case):
+        spoiled = (params["X"], phase) == (1, Phase.TIME)
+        return (9000.0, 8000.0) if spoiled else by_x(phase, params, case)
 
     assert winners(sweep(unlucky, "X=1,2,3,4,5")) == ["X=1"]
 
 
 def test_a_leader_that_fails_its_second_run_gives_way(sweep):
-    def flaky(stage, params, case):
-        wrong = (params["X"], stage) == (1, Stage.CONFIRM)
-        return Status.WRONG_ANSWER if wrong else by_x(stage, params, case)
+    def flaky(phase, params, case):
+        wrong = (params["X"], phase) == (1, Phase.CONFIRM)
+        return Status.WRONG_ANSWER if wrong else by_x(phase, params, case)
 
     summary = sweep(flaky, "X=1,2,3")
     assert winners(summary) == ["X=2"]
@@ -136,21 +139,33 @@ def test_a_leader_that_fails_its_second_run_gives_way(sweep):
 
 
 def test_leaders_within_their_errors_tie(sweep):
-    (podium,) = sweep(lambda stage, params, case: float(params["X"]), "X=1000,1002,1030").podiums
-    assert len(podium.scores) == 3
-    assert [str(tie.configuration) for tie in podium.ties] == ["X=1002"]
+    (group,) = sweep(lambda phase, params, case: float(params["X"]), "X=1000,1002,1030").finalists
+    assert len(group.scores) == 3
+    assert [str(tie.configuration) for tie in group.ties] == ["X=1002"]
+
+
+@pytest.mark.parametrize(("warnings", "ties"), [([WarningCode.AUDITED], ["X=35"]), ([], [])])
+def test_an_audited_35_us_ties_with_33_us_and_a_plain_one_loses(sweep, warnings, ties):
+    def script(phase, params, case):
+        timing = {"time_ns": 1e3 * params["X"], "error_ns": 50.0, "slack_ns": 4e3}
+        return {**timing, "method": "gated", "warnings": warnings if params["X"] == 35 else []}
+
+    for _ in ("measured", "from the saved rows"):
+        (group,) = sweep(script, "X=33,35").finalists
+        assert str(group.winner.configuration) == "X=33"
+        assert [str(tie.configuration) for tie in group.ties] == ties
 
 
 def test_each_case_has_a_winner_and_so_have_all_together(sweep):
     times = {1: [100.0, 900.0], 2: [200.0, 200.0], 3: [Status.CRASH, 100.0]}
-    summary = sweep(lambda stage, params, case: times[params["X"]][case], "X=1,2,3", cases=2)
+    summary = sweep(lambda phase, params, case: times[params["X"]][case], "X=1,2,3", cases=2)
     assert winners(summary) == ["X=1", "X=3", "X=2"]
     assert "It fails case 0" in heatmap.as_html(summary)
 
 
 def test_nothing_is_measured_twice(sweep):
     sweep(by_x, "X=2,3", compile_only=True)
-    assert {stage for stage, _ in sweep.calls} == {Stage.COMPILE}
+    assert {phase for phase, _ in sweep.calls} == {Phase.COMPILE}
     sweep(by_x, "X=2,3")
     assert sweep.calls == [("time", "X=2"), ("time", "X=3"), ("confirm", "X=2")]
     assert (winners(sweep(by_x, "X=3,2")), sweep.calls) == (["X=2"], [])
@@ -162,7 +177,7 @@ def test_nothing_is_measured_twice(sweep):
 
 
 def test_larger_limits_reopen_only_the_rows_that_they_could_change(sweep):
-    def script(stage, params, case):
+    def script(phase, params, case):
         return {1: Status.TIMEOUT, 2: Status.CRASH, 3: 5.0}[params["X"]]
 
     sweep(script, "X=1,2,3")
@@ -173,7 +188,7 @@ def test_larger_limits_reopen_only_the_rows_that_they_could_change(sweep):
 
 
 def test_the_machines_fault_is_never_saved(sweep):
-    def broken(stage, params, case):
+    def broken(phase, params, case):
         return Status.MACHINE_FAULT if params["X"] == 1 else 5.0
 
     assert sweep(broken, "X=1,2").statuses == {"pass": 1, "machine-fault": 1}
@@ -188,15 +203,15 @@ def test_a_machine_that_keeps_failing_ends_the_sweep(sweep):
 
 def test_progress_estimates_the_time_left(sweep):
     sweep(by_x, "X=1,2,3")
-    steps = [step for step in sweep.steps if step.stage == Stage.TIME]
+    steps = [step for step in sweep.steps if step.phase == Phase.TIME]
     assert [(step.done, bool(step.seconds_left)) for step in steps] == [
         *((0, False), (1, True), (2, True), (3, False))
     ]
 
 
 def test_exhaustive_lists_what_the_filter_would_have_lost(sweep):
-    def script(stage, params, case):
-        return Status.BUILD_FAILED if params["X"] == 9 else by_x(stage, params, case)
+    def script(phase, params, case):
+        return Status.BUILD_FAILED if params["X"] == 9 else by_x(phase, params, case)
 
     summary = sweep(script, "X=8,1,2,9", where=["X == 2"])
     assert json.loads(exports.as_json(summary))["wrongly_dropped"] == [
@@ -219,7 +234,7 @@ def test_rows_of_version_1_open_and_a_later_version_is_refused(tmp_path):
     shutil.copy(ROOT / "tests" / "records" / "sweep-rows-1.jsonl", path)
     with open_journal(path, {}, pytest.fail) as journal:
         assert journal.damaged_lines == 0
-        found = {(str(row.configuration), row.stage, row.status) for row in journal.rows}
+        found = {(str(row.configuration), row.phase, row.status) for row in journal.rows}
     assert found == {
         *(("HOW=ok", "compile", "compiled"), ("HOW=ok", "time", "pass")),
         *(("HOW=ok", "confirm", "pass"), ("HOW=wrong", "compile", "wrong-answer")),
@@ -238,8 +253,8 @@ def test_a_second_sweep_waits_and_then_has_the_firsts_rows(sweep):
         with open_journal(sweep.path, IDENTITY, waiting.set) as journal:
             seen.extend(journal.rows)
 
-    def script(stage, params, case):
-        if stage == Stage.COMPILE:
+    def script(phase, params, case):
+        if phase == Phase.COMPILE:
             rival.start()
             assert waiting.wait(10)
         return 5.0
@@ -247,11 +262,11 @@ def test_a_second_sweep_waits_and_then_has_the_firsts_rows(sweep):
     rival = threading.Thread(target=second)
     sweep(script, "X=1")
     rival.join()
-    assert [row.stage for row in seen] == list(Stage)
+    assert [row.phase for row in seen] == list(Phase)
 
 
 def test_text_stays_text_in_the_csv_and_the_page(sweep):
-    def script(stage, params, case):
+    def script(phase, params, case):
         return Status.CRASH if params["X"] < 0 else 1000.0
 
     summary = sweep(script, "X=-1,1", "status=@SUM(A1),<img src=x>")

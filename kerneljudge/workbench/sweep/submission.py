@@ -1,4 +1,4 @@
-"""A submission on the bench: every run is an order to the judge, through an executor."""
+"""Sweeps a submission: each run is a job for the judge, sent through an executor."""
 
 import contextlib
 import importlib.metadata
@@ -15,17 +15,17 @@ from kerneljudge.job import Job
 from kerneljudge.problem.submission import Build
 from kerneljudge.results import CaseResult, Failure
 from kerneljudge.workbench.sweep import machine
-from kerneljudge.workbench.sweep.bench import Bench, Limits
 from kerneljudge.workbench.sweep.journal import digests
-from kerneljudge.workbench.sweep.rows import Row, Stage, Status
+from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.statuses import reason_of, sharing_may_explain, status_of
+from kerneljudge.workbench.sweep.target import Limits, Target
 
 _PACKAGES = ("torch", "triton", "nvidia-cutlass-dsl")
 _OUTPUT_CHARACTERS = 2000
 
 
-class JudgedBench(Bench):
+class SubmissionTarget(Target):
     def __init__(
         self,
         job: Job,
@@ -43,17 +43,17 @@ class JudgedBench(Bench):
         readers = [*(text for text in shared if b"param(" in text), *own.values()]
         self.source = b"\n".join(readers).decode(errors="replace")
         self._job, self._limits, self._ray, self._gpus = job, limits, ray, gpus
-        cards = [] if ray else chosen(gpus)
-        self._workers = limits.workers_for(len(cards))
+        devices = [] if ray else chosen(gpus)
+        self._workers = limits.workers_for(len(devices))
         self._executor: Executor | None = None
         self._jobs_per_device = 0
-        kinds = list(self._opened(1).devices()) if ray else [card.kind for card in cards]
+        kinds = list(self._opened(1).devices()) if ray else [gpu.kind for gpu in devices]
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             self.device = machine.chosen_kind(kinds or [CPU], kind)
             # The problem's limits are for a whole stage, which a sweep never runs.
             problem = replace(job.problem, test_timeout_s=None, benchmark_timeout_s=None)
-            self._order = replace(
+            self._template = replace(
                 job,
                 mode="test",
                 problem=problem,
@@ -63,7 +63,7 @@ class JudgedBench(Bench):
             )
             self.identity = {
                 "sources": digests({**job.problem.files, **own}),
-                **(self._cluster() if ray else _this_machine(cards, self.device)),
+                **(self._cluster() if ray else _this_machine(devices, self.device)),
             }
             on_failure.pop_all()
 
@@ -78,23 +78,23 @@ class JudgedBench(Bench):
             self._executor.close()
         self._jobs_per_device = 0
 
-    def run(self, stage: Stage, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
+    def run(self, phase: Phase, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
         assert self._executor
         wanted = {index: self._job.benchmarks[index] for index in cases}
         assert self._job.submission
         submission = replace(self._job.submission, build=Build(configuration.params))
-        order = replace(self._order, submission=submission, tests=wanted)
-        if stage != Stage.COMPILE:
-            budget_s = len(wanted) * self._limits.budget_for(stage)
-            order = replace(order, mode="benchmark", tests={}, benchmarks=wanted, budget_s=budget_s)
-        outcome = self._executor.run(order)
+        job = replace(self._template, submission=submission, tests=wanted)
+        if phase != Phase.COMPILE:
+            budget_s = len(wanted) * self._limits.budget_for(phase)
+            job = replace(job, mode="benchmark", tests={}, benchmarks=wanted, budget_s=budget_s)
+        outcome = self._executor.run(job)
         result, failure = outcome.result, outcome.result.failure
         ran = [case for case in (*result.tests, *result.benchmarks) if case.status != "skipped"]
         if failure and self._ends_the_sweep(failure):
             raise _as_fault(failure)
         if failure and not _belongs_to_one(failure, ran):
             ran = [CaseResult(i, self.cases[i], "fail", failure=failure) for i in cases]
-        return [self._row(stage, configuration, case, outcome) for case in ran]
+        return [self._row(phase, configuration, case, outcome) for case in ran]
 
     def _opened(self, jobs_per_device: int) -> Executor:
         if self._executor is None or jobs_per_device != self._jobs_per_device:
@@ -110,7 +110,7 @@ class JudgedBench(Bench):
         first = dict([next(iter(self._job.benchmarks.items()))])
         result = (
             self._opened(1)
-            .run(replace(self._order, submission=self._job.problem.submission(b""), tests=first))
+            .run(replace(self._template, submission=self._job.problem.submission(b""), tests=first))
             .result
         )
         if result.device is None:
@@ -128,10 +128,10 @@ class JudgedBench(Bench):
         return failure.reason in HOPELESS_REASONS
 
     def _row(
-        self, stage: Stage, configuration: Configuration, case: CaseResult, outcome: Outcome
+        self, phase: Phase, configuration: Configuration, case: CaseResult, outcome: Outcome
     ) -> Row:
         device = outcome.result.device
-        row = Row(configuration, self.cases[case.index], stage, Status.COMPILED)
+        row = Row(configuration, self.cases[case.index], phase, Status.COMPILED)
         if failure := case.failure:
             message = _message(failure)
             printed = outcome.output[-_OUTPUT_CHARACTERS:].strip()
@@ -155,23 +155,23 @@ class JudgedBench(Bench):
                 flops=case.flops,
                 warnings=[notice.code for notice in (*outcome.result.warnings, *case.warnings)],
                 device=device.name if device else "",
-                budget_s=self._limits.budget_for(stage),
+                budget_s=self._limits.budget_for(phase),
             )
         return row
 
 
 def _belongs_to_one(failure: Failure, cases: Sequence[CaseResult]) -> bool:
-    """If not, it stands for all of the order's cases, since the rest would only repeat it."""
+    """If not, it counts for all of the job's cases, since the rest would only repeat it."""
     general = failure.owner != Owner.SUBMISSION or failure.reason == Reason.IMPORT_ERROR
     return not general and any(case.failure == failure for case in cases)
 
 
-def _this_machine(cards: Sequence[Gpu], kind: str) -> dict[str, object]:
+def _this_machine(devices: Sequence[Gpu], kind: str) -> dict[str, object]:
     versions = {"kerneljudge": kerneljudge.__version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
-    return {**machine.describe([card for card in cards if card.kind == kind]), "versions": versions}
+    return {**machine.describe([gpu for gpu in devices if gpu.kind == kind]), "versions": versions}
 
 
 def _message(failure: Failure) -> str:

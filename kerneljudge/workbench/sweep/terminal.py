@@ -1,5 +1,6 @@
 """A sweep for people: the winners first, then what failed, then where the time went."""
 
+import datetime
 import io
 import os
 from collections import Counter
@@ -8,18 +9,22 @@ from pathlib import Path
 
 from rich.console import Console
 
-from kerneljudge.cli.sweep_progress import PHASES
 from kerneljudge.errors import Reason
 from kerneljudge.reports.console import MESSAGE_BYTES, say
 from kerneljudge.reports.text import duration, shorten
-from kerneljudge.workbench.sweep.standings import Score
-from kerneljudge.workbench.sweep.summary import Podium, Summary, named_cases
+from kerneljudge.results import WarningCode
+from kerneljudge.workbench.sweep.phases import Step
+from kerneljudge.workbench.sweep.ranking import Candidate
+from kerneljudge.workbench.sweep.rows import Phase, Status
+from kerneljudge.workbench.sweep.summary import Finalists, Summary, named_cases
 
 _SHOWN_FINALISTS = 3
 _SHOWN_FAILURES = 8
 _SHOWN_DROPPED = 40
 _REASON_BYTES = 200
-_SHORT_BUDGET = {"few-rounds", "not-probed"}  # which a sweep means to have
+_PHASES = {Phase.COMPILE: "compiling", Phase.TIME: "timing", Phase.CONFIRM: "re-measuring"}
+# A sweep's short budget causes these warnings, so they are not shown.
+_SHORT_BUDGET = {WarningCode.FEW_ROUNDS, WarningCode.NOT_PROBED}
 
 _Line = tuple[str, str]  # its text and its style
 
@@ -27,7 +32,7 @@ _Line = tuple[str, str]  # its text and its style
 def render(summary: Summary, log: Path, descriptor: int, *, fresh: bool) -> str:
     blocks = [
         _headline(summary),
-        *(_podium(summary, podium) for podium in summary.podiums),
+        *(_finalists(summary, group) for group in summary.finalists),
         _dropped(summary),
         _failures(summary, log),
         _ending(summary, fresh),
@@ -41,6 +46,19 @@ def render(summary: Summary, log: Path, descriptor: int, *, fresh: bool) -> str:
     return text.getvalue()
 
 
+def progress(step: Step) -> str:
+    text = f"{_PHASES[step.phase]} {step.done}/{step.total}"
+    if step.seconds_left:
+        text += f", about {datetime.timedelta(seconds=max(1, round(step.seconds_left)))} left"
+    if not step.rows:
+        return text
+    words = [duration(row.time_ns) if row.time_ns else row.status for row in step.rows]
+    if step.phase == Phase.COMPILE and step.rows[0].status == Status.MACHINE_FAULT:
+        words = ["unsettled"]  # it may still pass when it has the device to itself
+    outcome = ", ".join(words if len(set(words)) > 1 else words[:1])
+    return f"{text}  {step.rows[0].configuration}: {outcome}"
+
+
 def _headline(summary: Summary) -> list[_Line]:
     space = summary.space
     counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
@@ -50,15 +68,15 @@ def _headline(summary: Summary) -> list[_Line]:
     return [(text, "bold green" if summary.succeeded else "bold red")]
 
 
-def _podium(summary: Summary, podium: Podium) -> list[_Line]:
+def _finalists(summary: Summary, group: Finalists) -> list[_Line]:
     if summary.failure or summary.compile_only:
         return []
-    about = summary.table.cases[podium.cases[0]] if len(podium.cases) == 1 else "geometric mean"
-    lines = [(f"{podium.title}: {about}", "bold")]
-    if (best := podium.winner) is None:
+    about = summary.table.cases[group.cases[0]] if len(group.cases) == 1 else "geometric mean"
+    lines = [(f"{group.title}: {about}", "bold")]
+    if (best := group.winner) is None:
         return [*lines, ("  no configuration passed", "red")]
-    ties = podium.ties
-    shown = [each for at, each in enumerate(podium.scores) if at < _SHOWN_FINALISTS or each in ties]
+    ties = group.ties
+    shown = [each for at, each in enumerate(group.scores) if at < _SHOWN_FINALISTS or each in ties]
     rows = [
         [
             "best"
@@ -79,7 +97,7 @@ def _podium(summary: Summary, podium: Podium) -> list[_Line]:
     return lines
 
 
-def _figures(score: Score, like_ns: float) -> list[str]:
+def _figures(score: Candidate, like_ns: float) -> list[str]:
     tflops = score.rows[0].tflops if len(score.rows) == 1 else None
     return [
         duration(score.time_ns, like_ns),
@@ -114,16 +132,18 @@ def _dropped(summary: Summary) -> list[_Line]:
 
 def _failures(summary: Summary, log: Path) -> list[_Line]:
     """One example of each status comes before a second of any."""
-    seen, turns = Counter[str](), []
+    seen, entries = Counter[str](), []
     for configuration, cases, row in summary.failures():
         seen[row.status] += 1
         where = f" on {named_cases(cases)}" if len(cases) < len(summary.table.cases) else ""
         text = f"  {configuration}: {row.status}{where}: {shorten(row.reason, _REASON_BYTES)}"
-        turns.append((seen[row.status], text))
-    if not turns:
+        entries.append((seen[row.status], text))
+    if not entries:
         return []
-    lines = [(text, "") for _, text in sorted(turns, key=lambda turn: turn[0])[:_SHOWN_FAILURES]]
-    if hidden := len(turns) - len(lines):
+    lines = [
+        (text, "") for _, text in sorted(entries, key=lambda entry: entry[0])[:_SHOWN_FAILURES]
+    ]
+    if hidden := len(entries) - len(lines):
         lines.append((f"  and {hidden} more", ""))
     return [(f"Failures, in full in {log}", "bold"), *lines]
 
@@ -141,7 +161,7 @@ def _ending(summary: Summary, fresh: bool) -> list[_Line]:
             lines.append((shorten(failure.message, MESSAGE_BYTES), ""))
         if any(summary.rows()):
             lines.append((f"The finished rows are saved. {command} goes on from them.", ""))
-    elif "machine-fault" in summary.statuses:
+    elif Status.MACHINE_FAULT in summary.statuses:
         lines.append((f"{command} tries again where the machine failed.", ""))
     return lines
 
@@ -155,9 +175,9 @@ def _costs(summary: Summary) -> list[_Line]:
     if (saved := finished - summary.measured) > 0 and not summary.failure:
         text += f"; {saved} from saved rows"
     phases = [
-        f"{PHASES[stage]} {runs} in {summary.seconds[stage]:.1f} s "
-        f"({summary.seconds[stage] / runs:.2f} s each)"
-        for stage, runs in summary.runs.items()
+        f"{_PHASES[phase]} {runs} in {summary.seconds[phase]:.1f} s "
+        f"({summary.seconds[phase] / runs:.2f} s each)"
+        for phase, runs in summary.runs.items()
     ]
     return [(line, "dim") for line in (text, ", ".join(phases).capitalize()) if line]
 

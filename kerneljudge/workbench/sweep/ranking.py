@@ -1,7 +1,7 @@
-"""Who leads, who must be measured again, and who wins.
+"""Picks the configurations that are timed a second time, and the winner.
 
-The fastest of many noisy samples is too good to be true. So the first timings only nominate, and
-the winner is chosen from second timings alone.
+The fastest of many noisy samples is biased low. So the first timings only choose the finalists, and
+the winner is chosen from their second timings alone.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from kerneljudge.judge.timing import ties
 from kerneljudge.results import WarningCode
-from kerneljudge.workbench.sweep.rows import Row, Stage
+from kerneljudge.workbench.sweep.rows import Phase, Row
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.table import Table
 
@@ -21,7 +21,7 @@ Cases = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Score:
+class Candidate:
     """The geometric mean of a configuration's times on one or more cases."""
 
     configuration: Configuration
@@ -30,27 +30,27 @@ class Score:
     rows: Sequence[Row]
 
     @property
-    def hope_ns(self) -> float:
+    def low_ns(self) -> float:
         return self.time_ns - (self.error_ns or 0)
 
-    def ties_with(self, other: "Score") -> bool:
+    def ties_with(self, other: "Candidate") -> bool:
         return ties.ties(_combined(self.rows), _combined(other.rows))
 
 
-def contests(table: Table) -> list[Cases]:
+def case_groups(table: Table) -> list[Cases]:
     """Each case alone, and then all of them together."""
     singles: list[Cases] = [(case,) for case in table.cases]
     return [*singles, tuple(table.cases)] if len(singles) > 1 else singles
 
 
 def ranked(
-    table: Table, configurations: Sequence[Configuration], cases: Cases, stage: Stage | None = None
-) -> list[Score]:
-    """Those that passed all the cases at this stage, or else at their latest. Fastest first."""
+    table: Table, configurations: Sequence[Configuration], cases: Cases, phase: Phase | None = None
+) -> list[Candidate]:
+    """Those that passed all the cases at this phase, or else at their latest. Fastest first."""
     scores = []
     for configuration in configurations:
         found = (
-            table.at(stage, configuration, case) if stage else table.latest(configuration, case)
+            table.at(phase, configuration, case) if phase else table.latest(configuration, case)
             for case in cases
         )
         rows = [row for row in found if row and row.time_ns]
@@ -62,18 +62,18 @@ def ranked(
 def to_confirm(
     table: Table, configurations: Sequence[Configuration], cases: Cases
 ) -> list[Configuration]:
-    """Ask again after measuring these, until none is left."""
+    """The next ones to time again. Call it after each such pass, until it returns none."""
 
-    def is_waiting(score: Score) -> bool:
-        return any(table.needs(Stage.CONFIRM, score.configuration, case) for case in cases)
+    def is_waiting(score: Candidate) -> bool:
+        return any(table.needs(Phase.CONFIRM, score.configuration, case) for case in cases)
 
-    def has_failed(score: Score) -> bool:
+    def has_failed(score: Candidate) -> bool:
         return any(
             row and row.failed for row in (table.latest(score.configuration, c) for c in cases)
         )
 
     first = [
-        each for each in ranked(table, configurations, cases, Stage.TIME) if not has_failed(each)
+        each for each in ranked(table, configurations, cases, Phase.TIME) if not has_failed(each)
     ]
     if not first:
         return []
@@ -83,19 +83,19 @@ def to_confirm(
         if score.time_ns <= _NEAR * first[0].time_ns or score.ties_with(first[0])
     ]
     if not any(map(is_waiting, leaders)):
-        # The leaders may have been lucky, or another unlucky, as its large error then shows.
-        best_ns = ranked(table, configurations, cases, Stage.CONFIRM)[0].time_ns
-        by_hope = sorted(first, key=lambda each: each.hope_ns)[:_MOST_FINALISTS]
-        hopeful = [each for each in by_hope if each.hope_ns < best_ns]
-        leaders = list(filter(is_waiting, hopeful))[:_LEADERS]
+        # Also try those whose error is large enough that they could still be the fastest.
+        best_ns = ranked(table, configurations, cases, Phase.CONFIRM)[0].time_ns
+        by_low = sorted(first, key=lambda each: each.low_ns)[:_MOST_FINALISTS]
+        possible = [each for each in by_low if each.low_ns < best_ns]
+        leaders = list(filter(is_waiting, possible))[:_LEADERS]
     return [score.configuration for score in leaders if is_waiting(score)]
 
 
-def _score(configuration: Configuration, rows: Sequence[Row]) -> Score:
+def _score(configuration: Configuration, rows: Sequence[Row]) -> Candidate:
     whole = _combined(rows)
     if len(rows) == 1:  # a geometric mean would round it
-        return Score(configuration, rows[0].time_ns or 0, rows[0].error_ns, rows)
-    return Score(configuration, whole.time_ns, whole.err_ns, rows)
+        return Candidate(configuration, rows[0].time_ns or 0, rows[0].error_ns, rows)
+    return Candidate(configuration, whole.time_ns, whole.err_ns, rows)
 
 
 def _combined(rows: Sequence[Row]) -> ties.Score:

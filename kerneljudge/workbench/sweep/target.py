@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneljudge.wire.host_memory import usable_bytes
-from kerneljudge.workbench.sweep.rows import Row, Stage
+from kerneljudge.workbench.sweep.rows import Phase, Row
 from kerneljudge.workbench.sweep.space import Configuration
 
 _MOST_WORKERS = 16
 _BYTES_PER_WORKER = 3 << 30
-_CORES_PER_WORKER = 2  # each has a judge too, and the driver makes their contexts one at a time
+_CORES_PER_WORKER = 2  # each worker also has a judge process
 _CONFIRMING_BUDGETS = 6
 
 
@@ -21,8 +21,8 @@ class Limits:
     budget_s: float  # of measuring, for one configuration on one case
     workers: int | None = None
 
-    def budget_for(self, stage: Stage) -> float:
-        return self.budget_s * (_CONFIRMING_BUDGETS if stage == Stage.CONFIRM else 1)
+    def budget_for(self, phase: Phase) -> float:
+        return self.budget_s * (_CONFIRMING_BUDGETS if phase == Phase.CONFIRM else 1)
 
     def workers_for(self, devices: int) -> int:
         cores = len(os.sched_getaffinity(0))
@@ -32,11 +32,11 @@ class Limits:
         return self.workers or max(1, min(_MOST_WORKERS, fit // max(devices, 1)))
 
 
-class Bench(ABC):
+class Target(ABC):
     name: str
     device: str
     cases: Mapping[int, str]  # the spec of each
-    identity: Mapping[str, object]  # all that a saved row depends on, besides its case
+    identity: Mapping[str, object]  # all that a saved row depends on, except its case
     source: str  # the text in which the parameters' names should appear
     warnings: Sequence[str] = ()
 
@@ -45,7 +45,7 @@ class Bench(ABC):
         """Readies the devices, and says how many threads should call `run`."""
 
     @abstractmethod
-    def run(self, stage: Stage, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
+    def run(self, phase: Phase, configuration: Configuration, cases: Sequence[int]) -> list[Row]:
         """A row for at least the first case. A Fault ends the sweep.
 
         A failure that sharing a device may have caused has the status `machine-fault`.

@@ -1,0 +1,65 @@
+"""What a user asks a sweep to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kerneljudge.errors import UsageError
+from kerneljudge.settings import MAX_SECONDS
+
+DEFAULT_TIMEOUT_S = 60.0
+DEFAULT_BUDGET_S = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepRequest:
+    """The options of `kerneljudge sweep`, except for its output files."""
+
+    problem: Path | None = None
+    submission: Path | None = None
+    grid: Sequence[str] = ()
+    config: Path | None = None
+    where: Sequence[str] = ()
+    exhaustive: bool = False
+    indices: Sequence[int] = ()
+    assignments: Sequence[str] = ()
+    cases: Path | None = None
+    program: Path | None = None
+    kernel: str | None = None
+    nvcc_options: Sequence[str] = ()
+    arguments: Sequence[str] = ()
+    workers: int | None = None
+    compile_only: bool = False
+    gpus: str | None = None
+    device: str | None = None
+    ray: str | None = None
+    timeout: float | None = None
+    budget: float | None = None
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        if self.program is None and self.problem is None:
+            raise UsageError("name a PROBLEM, or give --program FILE.cu and --kernel NAME")
+        if self.program is None:
+            misplaced: dict[str, object] = {
+                "--kernel": self.kernel,
+                "--nvcc": self.nvcc_options,
+                "--arg": self.arguments,
+            }
+        else:
+            misplaced = {
+                "PROBLEM": self.problem,
+                "--case": self.indices,
+                "--set": self.assignments,
+                "--cases": self.cases,
+                "--ray": self.ray,
+                "--budget": self.budget,
+            }
+        if option := next((name for name, value in misplaced.items() if value), None):
+            relation = "does not go with" if self.program else "needs"
+            raise UsageError(f"{option} {relation} --program")
+        if self.program and not self.kernel:
+            raise UsageError("--program needs --kernel NAME, the kernel to time")
+        for name, seconds in (("--timeout", self.timeout), ("--budget", self.budget)):
+            if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+                raise UsageError(f"{name} {seconds:g}: give seconds above 0, up to a million")

@@ -1,0 +1,116 @@
+"""Runs a sweep from its request to its summary."""
+
+import contextlib
+import functools
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from kerneljudge.errors import Fault, UsageError
+from kerneljudge.results import INTERRUPTED, Failure
+from kerneljudge.settings import Settings
+from kerneljudge.workbench.request import Request, make_job
+from kerneljudge.workbench.sweep import nvcc
+from kerneljudge.workbench.sweep.config_file import read_config
+from kerneljudge.workbench.sweep.journal import journal_path, open_journal
+from kerneljudge.workbench.sweep.phases import Step, Sweep
+from kerneljudge.workbench.sweep.program import CudaProgram, ProgramTarget, require_ncu
+from kerneljudge.workbench.sweep.request import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S, SweepRequest
+from kerneljudge.workbench.sweep.space import Description, Space, build_space
+from kerneljudge.workbench.sweep.submission import SubmissionTarget
+from kerneljudge.workbench.sweep.summary import Summary
+from kerneljudge.workbench.sweep.target import Limits, Target
+
+
+def run_sweep(
+    request: SweepRequest, on_step: Callable[[Step], None], tell: Callable[[str], None]
+) -> Summary:
+    """Once work has begun, a fault or an interrupt becomes the summary's `failure`."""
+    settings = Settings.from_environment()
+    described = read_config(request.config) if request.config else Description()
+    space = build_space(described, request.grid, request.where, exhaustive=request.exhaustive)
+    usual_s = settings.timeout_s if os.environ.get("KERNELJUDGE_TIMEOUT") else DEFAULT_TIMEOUT_S
+    limits = Limits(request.timeout or usual_s, request.budget or DEFAULT_BUDGET_S, request.workers)
+    began = time.monotonic()
+    with contextlib.closing(_target(request, space, limits, settings)) as target:
+        warnings = _warnings(request, space, target)
+        for warning in warnings:
+            tell(f"Warning: {warning}")
+        path = journal_path(settings.cache, target.identity)
+        on_wait = functools.partial(tell, "Waiting for another sweep of the same sources")
+        with open_journal(path, target.identity, on_wait) as journal:
+            if request.fresh:
+                journal.start_afresh()
+            if journal.damaged_lines:
+                tell(f"Warning: {journal.damaged_lines} damaged lines of {path} were left out")
+            sweep = Sweep(target, space.chosen, journal, limits, on_step)
+            failure = None
+            try:
+                sweep.run(compile_only=request.compile_only)
+                target.close()
+            except Fault as fault:
+                failure = Failure.of(fault)
+            except KeyboardInterrupt:
+                failure = INTERRUPTED
+    return Summary(
+        name=target.name,
+        identity=target.identity,
+        journal=path,
+        space=space,
+        table=sweep.table,
+        compile_only=request.compile_only,
+        failure=failure,
+        measured=len(sweep.touched),
+        runs=sweep.runs,
+        seconds=sweep.seconds,
+        total_s=time.monotonic() - began,
+        warnings=warnings,
+    )
+
+
+def _target(request: SweepRequest, space: Space, limits: Limits, settings: Settings) -> Target:
+    gpus = _gpu_indices(request.gpus)
+    if request.program:
+        for configuration in space.chosen:
+            nvcc.definitions(configuration)  # refuses a bad value before anything is built
+        if not request.compile_only:
+            require_ncu()
+        program = CudaProgram(
+            request.program, request.kernel or "", request.nvcc_options, request.arguments
+        )
+        return ProgramTarget(program, limits, settings.cache, indices=gpus, kind=request.device)
+    assert request.problem
+    benchmark = Request(
+        mode="benchmark",
+        problem=request.problem,
+        submission=request.submission,
+        indices=request.indices,
+        assignments=request.assignments,
+        cases=request.cases,
+    )
+    job = replace(make_job(benchmark), require_sandbox=settings.require_sandbox)
+    return SubmissionTarget(job, limits, ray=request.ray, gpus=gpus, kind=request.device)
+
+
+def _warnings(request: SweepRequest, space: Space, target: Target) -> list[str]:
+    words = set(re.findall(r"\w+", target.source))
+    spellings = {word.lower(): word for word in sorted(words, reverse=True)}
+    found = list(target.warnings)
+    for name in [*space.names, *filter(None, [request.kernel])]:
+        if name not in words:
+            near = spellings.get(name.lower())
+            hint = f"did you mean {near}?" if near else "is it a typo?"
+            found.append(f"{name} does not appear in the source; {hint}")
+    if request.exhaustive and not space.filters:
+        found.append("--exhaustive has no filter to test; give one with --where")
+    return found
+
+
+def _gpu_indices(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r" *[0-9]{1,4} *(, *[0-9]{1,4} *)*", text):
+        raise UsageError(f"--gpus {text!r}: give indices with commas between them, such as 0,1")
+    return [int(index) for index in text.split(",")]
