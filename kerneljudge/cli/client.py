@@ -1,12 +1,10 @@
-"""Calls a contest's API with the standard library alone."""
+"""Calls a contest's API."""
 
-import http.client
-import json
-import secrets
-import urllib.error
-import urllib.request
+import ssl
 from typing import Any
 from urllib.parse import quote
+
+import httpx
 
 _TIMEOUT_S = 60
 
@@ -19,68 +17,59 @@ class Unreachable(Exception):
     """No answer came, or one that says to try later."""
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *arguments: object, **options: object) -> None:
-        return None  # it would carry the id to another address
-
-
 class Client:
     def __init__(self, url: str, key: str) -> None:
-        self.url, self._key = url.rstrip("/"), key
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        self.url = url.rstrip("/")
+        # A redirect would carry the user's id to another address, so none is followed.
+        self._http = httpx.Client(
+            headers={"X-Popcorn-Cli-Id": key},
+            timeout=_TIMEOUT_S,
+            follow_redirects=False,
+            verify=ssl.create_default_context(),  # trusts the system's certificates
+        )
 
     def leaderboards(self) -> list[str]:
-        return [board["name"] for board in self._json("/leaderboards")]
+        return [board["name"] for board in self._json("GET", "/leaderboards")]
 
     def gpus(self, leaderboard: str) -> list[str]:
-        return self._json(f"/gpus/{_segment(leaderboard)}")
+        return self._json("GET", f"/gpus/{_segment(leaderboard)}")
 
     def submit(self, leaderboard: str, gpu: str, mode: str, file_name: str, code: bytes) -> int:
-        boundary = secrets.token_hex(16)
-        name = "".join(
-            each if each.isprintable() and each not in '"\\' else "_" for each in file_name
-        )
-        head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="{name}"'
-        body = f"{head}\r\n\r\n".encode() + code + f"\r\n--{boundary}--\r\n".encode()
+        name = "".join(each if each.isprintable() else "_" for each in file_name)
         path = "/".join(map(_segment, (leaderboard, gpu, mode)))
-        kind = f"multipart/form-data; boundary={boundary}"
-        return self._json(f"/submission/{path}", body, kind)["details"]["id"]
+        answer = self._json("POST", f"/submission/{path}", files={"file": (name, code)})
+        return answer["details"]["id"]
 
     def poll(self, number: int, wait_s: float = 0) -> dict[str, Any]:
         """Returns as soon as the submission changes."""
-        return self._json(f"/user/submissions/{number}?code=false&wait={wait_s}")
+        return self._json("GET", f"/user/submissions/{number}?code=false&wait={wait_s}")
 
     def traces(self, number: int) -> bytes:
-        return self._call(f"/user/submissions/{number}/traces")
+        return self._call("GET", f"/user/submissions/{number}/traces").content
 
-    def _json(self, path: str, body: bytes | None = None, kind: str = "") -> Any:
+    def _json(self, method: str, path: str, **options: Any) -> Any:
         try:
-            return json.loads(self._call(path, body, kind))
+            return self._call(method, path, **options).json()
         except ValueError:
             raise Refused(f"{self.url} does not answer as a contest does; check the URL") from None
 
-    def _call(self, path: str, body: bytes | None = None, kind: str = "") -> bytes:
-        headers = {"X-Popcorn-Cli-Id": self._key} | ({"Content-Type": kind} if kind else {})
+    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
-            request = urllib.request.Request(self.url + path, body, headers)
-            with self._opener.open(request, timeout=_TIMEOUT_S) as response:
-                return response.read()
-        except urllib.error.HTTPError as error:
-            with error:
-                raise (Unreachable if error.code >= 500 else Refused)(_detail(error)) from None
-        except (OSError, http.client.HTTPException) as error:
-            raise Unreachable(
-                f"can't reach {self.url}: {getattr(error, 'reason', error)}"
-            ) from None
+            response = self._http.request(method, self.url + path, **options)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise Unreachable(f"can't reach {self.url}: {error}") from None
+        if not response.is_success:
+            raise (Unreachable if response.is_server_error else Refused)(_detail(response))
+        return response
 
 
 def _segment(name: str) -> str:
     return quote(name, safe="", errors="replace")
 
 
-def _detail(error: urllib.error.HTTPError) -> str:
+def _detail(response: httpx.Response) -> str:
     try:
-        return str(json.load(error)["detail"])
-    except (ValueError, LookupError, TypeError, OSError):
-        moved = f", to {error.headers['location']}" if "location" in error.headers else ""
-        return f"the server answered {error.code} {error.reason}{moved}"
+        return str(response.json()["detail"])
+    except (ValueError, LookupError, TypeError):
+        moved = f", to {response.headers['location']}" if "location" in response.headers else ""
+        return f"the server answered {response.status_code} {response.reason_phrase}{moved}"

@@ -1,16 +1,10 @@
 """Reads text files however an editor or a shell saved them."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _STRAY_BYTE_TO_WINDOWS_1252 = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
 }
@@ -81,23 +75,13 @@ def _declared_encoding(path: Path | str, data: bytes) -> str | None:
     )
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows as the zero half of each ASCII character.
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    if max(even, odd) > max(4 * min(even, odd), len(data) // 16):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
 def _decode(path: Path | str, data: bytes, declared: str | None = None) -> str:
-    wide = _wide_encoding(data)
-    encoding = wide or declared
+    # JSON's rule suits any text that starts with ASCII, with or without a byte-order mark.
+    detected = json.detect_encoding(data)
+    encoding = declared if detected.startswith("utf-8") else detected
     try:
         text = data.decode(encoding or "utf-8")
-        guessed = wide is not None and not text.startswith("\ufeff")
+        guessed = detected.endswith(("-le", "-be"))
     except UnicodeError:
         if encoding:
             raise UnreadableText(

@@ -1,6 +1,5 @@
-"""Reads the cases and seeds back from a result record, and keeps a failed run's for that."""
+"""Reads the cases and seeds back from a result record, and saves the record of a failed run."""
 
-import json
 import os
 import secrets
 import shlex
@@ -14,6 +13,7 @@ from kerneljudge.reports import json_record
 from kerneljudge.results import RECORD_VERSION, Result
 from kerneljudge.sandbox.folders import remove_unused
 from kerneljudge.settings import cache_folder
+from kerneljudge.workbench import stored
 
 MAX_RECORD_BYTES = 64 << 20
 _INPUT_DEPENDENT = (Reason.WRONG_ANSWER, Reason.EXCEPTION, Reason.CRASH, Reason.BAD_OUTPUT)
@@ -24,6 +24,21 @@ class Replay:
     secret: int | None
     specs: dict[str, dict[int, str]]  # of the tests and the benchmarks, by index
     seeds: dict[str, list[int]]  # by spec; a seed that failed comes first
+
+
+@dataclass(frozen=True)
+class _Case:
+    index: int
+    spec: str
+    seeds: list[int]
+    failed_seed: int | None
+
+
+@dataclass(frozen=True)
+class _Record:
+    secret_seed: int | None
+    tests: list[_Case]
+    benchmarks: list[_Case]
 
 
 def replay_command(
@@ -60,34 +75,19 @@ def _keep(result: Result) -> Path | None:
 
 
 def read_replay(path: Path) -> Replay:
+    advice = "not a result record; write one with --json FILE"
     try:
-        record = json.loads(read_text(path, MAX_RECORD_BYTES))
+        text = read_text(path, MAX_RECORD_BYTES)
+        content = stored.parse(text, json_record.FORMAT, RECORD_VERSION, advice)
+        record = stored.validated(_Record, content)
     except UnreadableText as error:
         raise UsageError(str(error)) from None
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
-    except (ValueError, RecursionError):
-        raise UsageError(f"{path}: a number is too long, or the nesting too deep") from None
-    if not isinstance(record, dict) or record.get("format") != json_record.FORMAT:
-        raise UsageError(f"{path}: not a result record; write one with --json FILE")
-    if record.get("version") != RECORD_VERSION:
-        raise UsageError(
-            f"{path}: record version {record.get('version')!r} is unknown to this release, "
-            f"which reads version {RECORD_VERSION}; upgrade kerneljudge"
-        )
-    try:
-        secret = record["secret_seed"]
-        specs = {
-            stage: {int(case["index"]): str(case["spec"]) for case in record[stage]}
-            for stage in ("tests", "benchmarks")
-        }
-        seeds = {
-            case["spec"]: [case["failed_seed"]] * (case["failed_seed"] is not None) + case["seeds"]
-            for case in record["benchmarks"]
-        }
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise UsageError(f"{path}: its cases or seeds are missing or damaged") from None
-    numbers = [secret or 0, *(seed for listed in seeds.values() for seed in listed)]
-    if any(type(number) is not int for number in numbers):
-        raise UsageError(f"{path}: a seed is not a whole number")
-    return Replay(secret, specs, seeds)
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
+    stages = {"tests": record.tests, "benchmarks": record.benchmarks}
+    specs = {stage: {case.index: case.spec for case in cases} for stage, cases in stages.items()}
+    seeds = {
+        case.spec: case.seeds if case.failed_seed is None else [case.failed_seed, *case.seeds]
+        for case in record.benchmarks
+    }
+    return Replay(record.secret_seed, specs, seeds)

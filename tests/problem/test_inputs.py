@@ -65,10 +65,10 @@ def test_each_kind_has_its_values(device):
 def test_the_seed_alone_decides_every_byte_whatever_its_size(device):
     state = torch.get_rng_state()
     seeds = [1, 1 + 2**32, 1 + 2**64, 10**100, -1]
-    drawn = [storage_bytes(every_kind(seed, device)) for seed in seeds]
-    assert drawn == [storage_bytes(every_kind(seed, device)) for seed in seeds]
-    for name in drawn[0].keys() - {"floor"}:
-        assert len({each[name] for each in drawn}) == len(seeds), name
+    made = [storage_bytes(every_kind(seed, device)) for seed in seeds]
+    assert made == [storage_bytes(every_kind(seed, device)) for seed in seeds]
+    for name in made[0].keys() - {"floor"}:
+        assert len({each[name] for each in made}) == len(seeds), name
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -114,6 +114,7 @@ def test_a_case_binds_sizes_lists_arguments_and_dtypes():
     for kind in ("fp64", "float64", "torch.float64", torch.float64):
         x = one(line, kind=kind, shape=(2, 3), n=np.int64(16))
         assert (x.dtype, x.shape, x.unique().item()) == (torch.float64, (2, 3, 2, 1), 0.125)
+    assert one("x: fp64[cdiv(n, 8)] = constant(0.5**300)", n=9).tolist() == [0.5**300] * 2
     assert one(line, kind="fp16", shape=[], n=4).shape == (1, 1)
 
 
@@ -140,6 +141,8 @@ REFUSALS = {
     "x: fp32[n / 2] = normal()": "tensor x: n / 2 gives 2.0, where an integer is needed",
     "x: fp32[n // 0] = normal()": "tensor x: n // 0 has no value",
     "x: fp32[9**9**9] = normal()": "tensor x: 9 ** 9 ** 9 has no value",
+    "x: fp32[n.real] = normal()": "tensor x: n.real is not allowed",
+    "x: fp32[n] = constant((-n) ** 0.5)": "which is not a number",
     "x: fp32[2**64] = normal()": "tensor x: 2 ** 64 does not fit",
     "x: fp32[n - 5] = normal()": "tensor x: the shape [-1] has a negative size",
     "x: fp32[2**30, 2**30] = normal()": "more than 2**40 elements",
@@ -194,7 +197,7 @@ def test_text_is_never_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "open('ran', 'w').write('1')"
     for line in (code, f"x = {code}", f"x: fp32[{code}] = normal()", "x: fp32[n] = normal()"):
-        with pytest.raises(ValueError, match=r"spec|not a number"):
+        with pytest.raises(ValueError, match=r"spec|not allowed|not a number"):
             one(line, n=code)
     assert not list(tmp_path.iterdir())
 

@@ -110,6 +110,9 @@ def test_doubtful_timings_are_flagged(change, floor, codes):
     assert [notice.code for notice in notices] == codes
 
 
+RECORD = (ROOT / "tests" / "records" / "version-1.json").read_text()
+
+
 def test_a_version_1_record_opens_and_its_keys_are_still_written():
     path = ROOT / "tests" / "records" / "version-1.json"
     stored, replay = json.loads(path.read_text()), read_replay(path)
@@ -125,13 +128,15 @@ def test_a_version_1_record_opens_and_its_keys_are_still_written():
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ("{\n,", "r.json:2: not JSON"),
+        ("{\n,", "r.json: line 2 is not JSON"),
         ("[]", "not a result record"),
         ('{"format": "kerneljudge-result", "version": 2}', "version 2 is unknown"),
         ('{"format": "kerneljudge-result", "version": 1}', "missing or damaged"),
         ("[" * 100_000, "too deep"),
+        (RECORD.replace('"secret_seed": 5', '"secret_seed": true'), "secret_seed is missing or"),
+        (RECORD.replace('"seeds": [', '"seeds": [1.5, '), "seeds / 0 is missing or damaged"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_bad_records_are_refused(tmp_path, text, says):
     (tmp_path / "r.json").write_text(text)

@@ -12,7 +12,7 @@ from kerneljudge.cli.app import app
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["fastapi", "sqlalchemy", "alembic", "uvicorn", "httpx", "torch"]))
+sys.modules.update(dict.fromkeys(["fastapi", "sqlalchemy", "alembic", "uvicorn", "torch"]))
 from kerneljudge.cli.app import main
 main()
 """

@@ -1,14 +1,13 @@
-"""Works out a spec's numbers and dtypes from a case, by walking syntax trees: nothing is run."""
+"""Works out a spec's numbers and dtypes from a case."""
 
 import ast
-import math
 import numbers
-import operator
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import torch
+
+from kerneljudge.problem.expressions import ExpressionError, UnknownName, compile_expression
 
 _TORCH_NAMES = (
     *("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"),
@@ -28,25 +27,9 @@ class SpecError(Exception):
     """The cause alone. The caller knows which tensor it is about."""
 
 
-def _power(base: float, exponent: float) -> float:
-    estimate = math.pow(base, exponent)  # overflows at once, where ** could take hours
-    return base**exponent if exponent >= 0 else estimate
-
-
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: _power,
-}
-
-
 class Scope:
     def __init__(self, case: Mapping[str, object]) -> None:
-        self._case = case
+        self._case = {name: _plain(value) for name, value in case.items()}
 
     def dtype(self, name: str) -> torch.dtype:
         given = self._case.get(name, name)
@@ -58,25 +41,14 @@ class Scope:
         raise SpecError(f"{name} is neither a key of the case nor one of {known}")
 
     def number(self, node: ast.expr) -> float:
-        match node:
-            case ast.Name("inf") if "inf" not in self._case:
-                return math.inf
-            case ast.Name(name):
-                value = self._look_up(name)
-            case ast.Constant():
-                value = node.value
-            case ast.UnaryOp(ast.USub(), operand):
-                value = -self.number(operand)
-            case ast.BinOp(left, operation, right) if type(operation) in _OPERATORS:
-                try:
-                    value = _OPERATORS[type(operation)](self.number(left), self.number(right))
-                except (ArithmeticError, ValueError) as error:
-                    raise SpecError(f"{ast.unparse(node)} has no value: {error}") from None
-            case _:
-                raise SpecError(
-                    f"{ast.unparse(node)} is not a number; use numbers, the case's keys "
-                    "and + - * / // % **"
-                )
+        try:
+            value = compile_expression(node, self._case)(self._case)
+        except UnknownName as name:
+            raise self._unknown(str(name)) from None
+        except ExpressionError as error:
+            raise SpecError(str(error)) from None
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise SpecError(f"{ast.unparse(node)} has no value: {error}") from None
         return _as_number(value, node)
 
     def integer(self, node: ast.expr) -> int:
@@ -87,29 +59,34 @@ class Scope:
         for node in nodes:
             match node:
                 case ast.Starred(ast.Name(name)):
-                    items = self._look_up(name)
+                    if name not in self._case:
+                        raise self._unknown(name)
+                    items = self._case[name]
                     if not isinstance(items, tuple | list):
                         raise SpecError(f"*{name} needs a list, not {reprlib.repr(items)}")
-                    found += (_as_integer(_as_number(item, node), node) for item in items)
+                    found += (_as_integer(_as_number(_plain(item), node), node) for item in items)
                 case _:
                     found.append(self.integer(node))
         return found
 
-    def _look_up(self, name: str) -> object:
-        if name not in self._case:
-            keys = ", ".join(self._case) or "none"
-            raise SpecError(f"{name} is not a key of the case; its keys are {keys}")
-        return self._case[name]
+    def _unknown(self, name: str) -> SpecError:
+        keys = ", ".join(self._case) or "none"
+        return SpecError(f"{name} is not a key of the case; its keys are {keys}")
+
+
+def _plain(value: object) -> object:
+    """Turns numpy's numbers into Python's, whose integers can't wrap around."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return value
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def _as_number(value: object, node: ast.expr) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, int | float):
         raise SpecError(f"{ast.unparse(node)} gives {reprlib.repr(value)}, which is not a number")
-    if not isinstance(value, int | numbers.Integral):
-        return float(value)
-    if int(value) not in _INTEGERS:
+    if isinstance(value, int) and value not in _INTEGERS:
         raise SpecError(f"{ast.unparse(node)} does not fit in 64 bits")
-    return int(value)
+    return value
 
 
 def _as_integer(value: float, node: ast.expr) -> int:

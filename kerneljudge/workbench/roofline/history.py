@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,12 @@ from kerneljudge.judge.timing.ties import Score, ratio
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.text import UnreadableText, read_text
 from kerneljudge.results import Change, Timing
+from kerneljudge.workbench import stored
 
 FORMAT = "kerneljudge-history"
 VERSION = 1
 MAX_BYTES = 32 << 20
-_LONGEST_NS = 1e18
-_DEPTH = 4  # "hardware", its name, the problem, the case
+_SHORTEST_NS, _LONGEST_NS = 1e-3, 1e18
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Entry:
     method: str
     torch: str
     audited: bool = False  # files from older releases lack this key
+
+    def __post_init__(self) -> None:
+        times = self.mean_ns, self.err_ns, self.slack_ns
+        if self.mean_ns < _SHORTEST_NS or not all(0 <= ns < _LONGEST_NS for ns in times):
+            raise ValueError("a time is out of range")
 
     @classmethod
     def of(cls, timing: Timing, submission_sha256: str, torch: str) -> "Entry":
@@ -56,13 +61,18 @@ class Entry:
         )
 
 
+@dataclass(frozen=True)
+class _File:
+    hardware: dict[str, dict[str, dict[str, list[Entry]]]]  # by its name, the problem and the case
+
+
 def case_key(case: Case) -> str:
     """Timed calls get fresh seeds, so cases that differ only in theirs are one."""
     return "; ".join(f"{key}: {case.args[key]!r}" for key in sorted(case.args.keys() - {"seed"}))
 
 
 def is_history(path: Path) -> bool:
-    """Even a damaged one."""
+    """True even for a damaged history."""
     try:
         return bool(re.search(rf'"format"\s*:\s*"{FORMAT}"', read_text(path, MAX_BYTES)))
     except UnreadableText:
@@ -82,24 +92,24 @@ class History:
 
     def add(self, hardware: str, problem: str, case: Case, entry: Entry) -> list[Entry]:
         """Returns the entries of other runs, oldest first."""
-        with self._editing() as stored:
-            cases = stored.setdefault(hardware, {}).setdefault(problem, {})
+        with self._editing() as machines:
+            cases = machines.setdefault(hardware, {}).setdefault(problem, {})
             entries = cases.setdefault(case_key(case), [])
             earlier = self._of_other_runs(entries)
             entries.append(asdict(entry))
         self._added.add(entry)
-        return [_entry(each) for each in earlier]
+        return stored.validated(list[Entry], earlier)
 
     def withdraw(self) -> None:
         """Takes out what this run has added."""
         if self._added:
-            with self._editing() as stored:
-                for cases in (each for problems in stored.values() for each in problems.values()):
+            with self._editing() as machines:
+                for cases in (each for problems in machines.values() for each in problems.values()):
                     for entries in cases.values():
                         entries[:] = self._of_other_runs(entries)
 
     def _of_other_runs(self, entries: list[Any]) -> list[Any]:
-        return [each for each in entries if _entry(each) not in self._added]
+        return [each for each in entries if stored.validated(Entry, each) not in self._added]
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[dict[str, Any]]:
@@ -116,49 +126,19 @@ class History:
             raise self._refusal(error.strerror or str(error)) from None
 
     def _read(self) -> dict[str, Any]:
+        """The JSON itself, so that keys which the user added are written back."""
         try:
             text = read_text(self._path, MAX_BYTES) if self._path.exists() else ""
             if not text.strip():
                 return {"format": FORMAT, "version": VERSION, "hardware": {}}
-            content = json.loads(text, object_pairs_hook=self._distinct)
+            advice = "not a file that --record wrote; name a new one"
+            content = stored.parse(text, FORMAT, VERSION, advice)
+            stored.validated(_File, content)
         except UnreadableText as error:
             raise UsageError(f"--record {error}") from None
-        except json.JSONDecodeError as error:
-            raise self._refusal(f"line {error.lineno} is not JSON: {error.msg}") from None
-        except (ValueError, RecursionError):
-            raise self._refusal("a number is too long, or the nesting too deep") from None
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise self._refusal("not a file that --record wrote; name a new one")
-        if content.get("version") != VERSION:
-            raise self._refusal(
-                f"version {content.get('version')!r} is unknown to this release, "
-                f"which reads version {VERSION}; upgrade kerneljudge"
-            )
-        self._validate(content.get("hardware"), ["hardware"])
-        return content
-
-    def _validate(self, node: Any, keys: list[str]) -> None:
-        is_case = len(keys) == _DEPTH
-        try:
-            if is_case and isinstance(node, list):
-                for each in node:
-                    _entry(each)
-            elif not is_case and isinstance(node, dict):
-                for key, child in node.items():
-                    self._validate(child, [*keys, key])
-            else:
-                raise ValueError(f"not {'a list' if is_case else 'an object'}")
         except ValueError as error:
-            raise self._refusal(f"{' / '.join(keys)} is damaged: {error}") from None
-
-    def _distinct(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        """A merge can leave a key twice, and writing the file again would drop one."""
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise self._refusal(f"the key {key!r} appears twice; join the two")
-            found[key] = value
-        return found
+            raise self._refusal(str(error)) from None
+        return content
 
     def _write(self, text: str) -> None:
         if len(text) > MAX_BYTES:
@@ -177,20 +157,3 @@ class History:
 
     def _refusal(self, reason: str) -> UsageError:
         return UsageError(f"--record {self._name}: {reason}")
-
-
-def _entry(stored: Any) -> Entry:
-    if not isinstance(stored, dict):
-        raise ValueError("an entry is not an object")
-    for field in fields(Entry):
-        value = stored.get(field.name, field.default)
-        if field.type in (str, bool):
-            is_sound = type(value) is field.type
-        else:
-            least = 1e-3 if field.name == "mean_ns" else 0
-            is_sound = type(value) in (int, float) and least <= stored[field.name] < _LONGEST_NS
-        if not is_sound:
-            raise ValueError(f"an entry's {field.name} is missing or wrong")
-    return Entry(
-        **{field.name: stored[field.name] for field in fields(Entry) if field.name in stored}
-    )

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kerneljudge.errors import MachineFault, Reason, UsageError
-from kerneljudge.workbench.sweep.rows import Phase, Row, Status
-from kerneljudge.workbench.sweep.space import Configuration
+from kerneljudge.workbench import stored
+from kerneljudge.workbench.sweep.rows import Row
 
 FORMAT = "kerneljudge-sweep-rows"
 VERSION = 1
 _FRESH_START = {"fresh": True}
-_FIGURES = ("time_ns", "error_ns", "slack_ns", "flops", "timeout_s", "budget_s")
 
 
 def digests(files: Mapping[str, bytes]) -> dict[str, str]:
@@ -93,17 +92,9 @@ class Journal:
 
     def _check_header(self, line: bytes) -> None:
         try:
-            header = json.loads(line)
-            known, version = header["format"] == FORMAT, header["version"]
-        except (ValueError, TypeError, KeyError):
-            known = False
-        if not known:
-            raise UsageError(f"{self.path} does not hold a sweep's rows; remove it")
-        if version != VERSION:
-            raise UsageError(
-                f"{self.path} has version {version!r}, and this kerneljudge reads only version "
-                f"{VERSION}; upgrade it, or remove the file"
-            )
+            stored.parse(line, FORMAT, VERSION, "it does not hold a sweep's rows")
+        except ValueError as error:
+            raise UsageError(f"{self.path}: {error}. Remove the file to start again") from None
 
     def _append(self, entries: Sequence[Mapping[str, object]]) -> None:
         text = "".join(json.dumps(entry, allow_nan=False) + "\n" for entry in entries)
@@ -131,10 +122,7 @@ def _fields(row: Row) -> dict[str, object]:
 
 
 def _row(fields: dict[str, Any]) -> Row:
-    """Keys that a later release may add are ignored."""
-    fields = {**fields, "phase": fields["stage"]}
-    known = {each.name: fields[each.name] for each in dataclasses.fields(Row)}
-    known |= {name: float(known[name]) for name in _FIGURES if known[name] is not None}
-    known["configuration"] = Configuration(dict(known["configuration"]))
-    known["phase"], known["status"] = Phase(known["phase"]), Status(known["status"])
-    return Row(**known)
+    configuration = {"params": fields["configuration"]}
+    return stored.validated(
+        Row, {**fields, "phase": fields["stage"], "configuration": configuration}
+    )

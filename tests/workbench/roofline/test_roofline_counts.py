@@ -180,11 +180,12 @@ def test_runs_at_once_all_stay(tmp_path):
         ("import torch\n", "line 1 is not JSON"),
         ('{"format": "kerneljudge-result", "version": 1}', "not a file that --record wrote"),
         (STORED.replace('"version": 1', '"version": 2'), "version 2 is unknown"),
-        (STORED.replace('"mean_ns"', '"mean"'), "size: 1048576 is damaged: an entry's mean_ns"),
+        (STORED.replace('"mean_ns"', '"mean"'), "1048576 / 0 / mean_ns is missing or damaged"),
+        (STORED.replace('"err_ns": ', '"err_ns": -'), "a time is out of range"),
         (STORED.replace('"axpy": {', '"axpy": {}, "axpy": {'), "'axpy' appears twice"),
         ("[" * 100_000, "too deep"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_that_is_not_ours_is_refused(tmp_path, text, says):
     (tmp_path / "h.json").write_text(text)
