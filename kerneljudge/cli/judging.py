@@ -34,7 +34,7 @@ def run(options: Options) -> NoReturn:
     code = process.exit_code(result.failure)
 
     if record := options.json_file:
-        # A run that never started must not leave an old verdict behind, nor cost its own input.
+        # A run that never started still replaces an old verdict, but never one of its inputs.
         spared = result.device is None and is_same_file(record, options.replay)
         spared |= _is_input(record, options)
         if not spared and is_writable(record) and not process.save_record(result, record):
@@ -71,7 +71,7 @@ def _judge(options: Options) -> Result:
         ncu.require()
     job = make_job(options)
     if options.doctor:
-        job = replace(job, custom_cases=False)  # nobody takes this for a contest's score
+        job = replace(job, custom_cases=False)  # so that it does not warn of unranked cases
     if job.mode == "profile":
         profile_files.prepare(options.out)
     device = gpus.select(options.gpu)

@@ -1,4 +1,4 @@
-"""Tells, before a run of minutes, whether a file that it is to write would cost the user one."""
+"""Checks before a run that its output files can be written, and would overwrite no input."""
 
 import os
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ def is_same_file(path: Path, other: Path | None) -> bool:
 
 
 def is_input(path: Path, problem: Path | None, named: Iterable[Path | None]) -> bool:
-    """`PROBLEM --json mine.py` is an easy slip, and must not cost the kernel."""
+    """`PROBLEM --json mine.py` is an easy slip, and must not overwrite the kernel."""
     if not os.path.isfile(path):
         return False
     inputs = problem, *named, *_listed_files(problem)
@@ -33,5 +33,5 @@ def is_input(path: Path, problem: Path | None, named: Iterable[Path | None]) -> 
 def _listed_files(problem: Path | None) -> Iterable[Path]:
     try:
         return load_task(problem).files.values() if problem else ()
-    except Fault:  # the run will say why
+    except Fault:  # the run reports the cause
         return ()

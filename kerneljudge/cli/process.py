@@ -27,7 +27,7 @@ _received: list[int] = []
 
 
 def become_judge() -> None:
-    """Call it before torch is imported."""
+    """Prepares this process to judge. Call it before torch is imported."""
     # The judge's idle threads would spin on the cores that a CPU submission is timed on.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     bytecode.adopt(cache_folder())
@@ -37,7 +37,7 @@ def become_judge() -> None:
 
 
 def reserve_stdout() -> int:
-    """It is for the verdict. What problems, submissions and libraries print goes to stderr."""
+    """Keeps stdout for the verdict. What any other code prints goes to stderr."""
     reserved = os.dup(1)
     os.dup2(2, 1)
     return reserved
@@ -64,7 +64,7 @@ def exit_code(failure: Failure | None) -> int:
 
 
 def outcome(mode: str, name: str, judge: Callable[[], Result]) -> Result:
-    """Even a run that never starts ends in a result."""
+    """Calls `judge`, and turns any exception into a failed result."""
     try:
         return judge()
     except Fault as fault:
@@ -85,7 +85,7 @@ def save_record(result: Result, path: Path) -> bool:
 
 
 def deliver(descriptor: int, data: bytes) -> None:
-    """A reader that has gone, as `head` does, does not change the verdict."""
+    """Writes all the data. A closed pipe, as after `head`, does not change the verdict."""
     with contextlib.suppress(BrokenPipeError):
         while data:
             data = data[os.write(descriptor, data) :]

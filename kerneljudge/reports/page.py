@@ -24,7 +24,7 @@ class _Chart:
 
     @property
     def layouts(self) -> dict[str, plots.Plot]:
-        """Text in a drawing shrinks with it, so a phone gets one of its own."""
+        """Text shrinks with its drawing, so phones get a separate, narrower one."""
         sizes = {"wide": _WIDE, "narrow": _NARROW}
         return {name: plots.log_plot(self.points, self.roofs, *at) for name, at in sizes.items()}
 
@@ -83,7 +83,7 @@ def _comparisons(result: Result) -> list[Sheet]:
 
 
 def _charts(placed: Roofline, timings: Mapping[int, _Timings]) -> list[_Chart]:
-    """One for each compute peak in use, and one for the cases that have none."""
+    """One chart for each compute peak in use, and one for the cases that have none."""
     peaks = {peak.name: peak for peak in placed.peaks}
     groups: dict[str | None, list[RooflineCase]] = {}
     for case in placed.cases:

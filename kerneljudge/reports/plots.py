@@ -14,7 +14,7 @@ _TICK_GAP = 46
 _STRIP_WIDTH, _STRIP_EDGE, _STRIP_HEIGHT, _STRIP_AXIS = 340, 8, 42, 22
 _STRIP_SPREAD = 14
 _STRIP_TICKS = 5
-_WIDE_RANGE = 4  # times further apart than this get a logarithmic axis
+_WIDE_RANGE = 4  # times that differ by more than this factor get a logarithmic axis
 _FENCE = 6  # interquartile ranges
 _GOLDEN = 0.618034  # successive multiples spread evenly, so dots rarely hide each other
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
@@ -65,7 +65,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Roof:
-    """`height` at most; below that, `slope` times x."""
+    """The line y = min(slope * x, height)."""
 
     height: float
     slope: float | None
@@ -134,7 +134,7 @@ def log_plot(points: Sequence[Point], roofs: Sequence[Roof], width: int, height:
 
 
 def strips(timings: Mapping[int, tuple[str, Timing]]) -> Strips:
-    """A row of dots for each series. Far outliers would squash the rest, so stop at the edge."""
+    """A row of dots for each series. Far outliers are drawn at the edge, to keep the scale."""
     samples = [max(1.0, each) for _, timing in timings.values() for each in timing.samples_ns]
     means = [timing.mean_ns for _, timing in timings.values()]
     low = min(samples + means)

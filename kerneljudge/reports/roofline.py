@@ -26,7 +26,7 @@ class Sheet:
     title: str
     headings: list[str]
     rows: list[list[str]]
-    numbers: Sequence[int]  # the columns that hold them
+    numbers: Sequence[int]  # the indices of the numeric columns
     notes: list[str]
     keys: int = 1  # how many columns it takes to name a row
 
@@ -52,7 +52,7 @@ def share_range(roofline: Roofline) -> str:
 
 
 def figure(value: float | None, scale: float = 1.0) -> str:
-    """At least three figures."""
+    """Formats a number with at least three significant digits."""
     if value is None:
         return _UNKNOWN
     value /= scale
@@ -120,7 +120,7 @@ def _sources(cases: list[RooflineCase]) -> list[str]:
 
 
 def _baselines(results: list[CaseResult], cases: list[RooflineCase], counted: str) -> Sheet:
-    """One that was skipped everywhere for one reason gets a note, not rows."""
+    """A baseline that was skipped in every case for one reason gets a note instead of rows."""
     pairs = [(case, baseline) for case in cases for baseline in case.baselines]
     alike = [baseline for _, baseline in pairs if baseline.status == "skipped"]
     absent = {each.name: each.note for each in alike if alike.count(each) == len(cases) > 1}

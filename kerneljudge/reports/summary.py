@@ -40,7 +40,7 @@ def interval(ratio: Ratio) -> str:
 
 
 def failures(result: Result) -> dict[Failure, list[str]]:
-    """Each with the cases that failed in those words."""
+    """Each distinct failure, with the cases that had it."""
     where: dict[Failure, list[str]] = {}
     for name, case in _stages(result):
         if case.failure:

@@ -52,7 +52,7 @@ def show_roofline(console: Console, result: Result) -> None:
 
 
 def _sheet(console: Console, sheet: roofline.Sheet) -> None:
-    """With no room for the last column it goes below, and a figure is never cut short."""
+    """If the last column does not fit, it goes below its row, so that no number is cut."""
     *widths, _ = (max(map(len, column)) for column in zip(sheet.headings, *sheet.rows, strict=True))
     width, needed = console.width, sum(widths) + _COLUMN_GAP * len(widths)
     if needed + _NARROWEST_TEXT <= width:

@@ -15,7 +15,7 @@ def time_unit(nanoseconds: float) -> tuple[float, str]:
 
 
 def duration(nanoseconds: float, like: float | None = None) -> str:
-    """Four figures, in the unit and to the decimal place that suit `like`."""
+    """Four significant digits, in the unit and to the decimal place that suit `like`."""
     size = abs(nanoseconds if like is None else like)
     scale, unit = time_unit(size)
     decimals = max(0, 4 - len(str(int(size / scale))))
@@ -23,7 +23,7 @@ def duration(nanoseconds: float, like: float | None = None) -> str:
 
 
 def printable(text: str) -> str:
-    """The only control characters left are newline and tab."""
+    """Makes text safe to print: of the control characters, only newline and tab are left."""
     return _UNPRINTABLE.sub("", _LINE_BREAKS.sub("\n", text))
 
 

@@ -1,7 +1,7 @@
-"""Keeps bytecode for an installation that has none, where each start would compile torch anew.
+"""Caches bytecode for an installation that has none, where each start would compile torch again.
 
-uv installs that way, and images are often read-only. Only the filler, a process that imports
-nothing but libraries, writes here: a worker may read all of it, and the judge runs it.
+uv installs that way, and images are often read-only. Workers can read the cache and the judge runs
+its code, so it is written only by a background process that imports nothing but libraries.
 """
 
 import contextlib
@@ -26,8 +26,8 @@ _WRITABLE_BY_OTHERS = 0o022
 
 
 def adopt(cache_root: Path) -> None:
-    """Uses the cache from now on if it is full, and otherwise has it filled for the next run."""
-    with contextlib.suppress(OSError):  # then starting is merely slow
+    """Uses the cache if it has been filled, and otherwise starts filling it for the next run."""
+    with contextlib.suppress(OSError):  # without the cache, starting is only slower
         if source := _uncompiled_torch():
             folder = cache_root.resolve() / "bytecode"
             folder.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ def adopt(cache_root: Path) -> None:
 
 
 def _uncompiled_torch() -> Path | None:
-    """None if it has bytecode, or is about to get some."""
+    """torch's source file, or None if Python has its bytecode or can write it."""
     spec = importlib.util.find_spec("torch")
     if not (spec and spec.origin and spec.cached) or os.path.exists(spec.cached):
         return None
@@ -79,7 +79,7 @@ def _fill(stamp: Path) -> None:
     os.umask(0o022)  # a worker may be another user
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with open(stamp.with_name(BYTECODE_MARK), "w") as mark:
-        fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if another filler is at work
+        fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if another process is filling
         _link_existing(stamp.parent)
         preload(_PACKAGES, _LIBRARIES)
         stamp.touch()

@@ -27,10 +27,10 @@ def prepare_home(policy: Policy, home: str) -> dict[str, str]:
 
 
 def confine(policy: Policy, home: str, *, in_namespaces: bool) -> list[str]:
-    """Applies every protection that this kernel has, for good, and names them."""
+    """Applies every protection that this kernel has, irreversibly, and returns their names."""
     active = ["clean-environment", "limits"] + ["namespaces"] * in_namespaces
     with contextlib.suppress(OSError):
-        linux.set_dumpable(True)  # or the next file is not ours to write
+        linux.set_dumpable(True)  # otherwise root owns this process's files in /proc
         Path("/proc/self/oom_score_adj").write_text("1000")
     linux.forbid_new_privileges()
     isolation = policy.isolation
@@ -50,14 +50,14 @@ def confine(policy: Policy, home: str, *, in_namespaces: bool) -> list[str]:
         if landlock.version() >= landlock.FIRST_VERSION_WITH_SCOPES:
             active.append("landlock-scopes")
     with contextlib.suppress(OSError):
-        # Without a private root, the host's named sockets are in sight.
+        # Without a private root, the host's named sockets are reachable.
         seccomp.restrict(may_connect=in_namespaces or not isolation.block_local_sockets)
         active.append("seccomp")
     return active
 
 
 def _become(policy: Policy, home: str) -> bool:
-    """Leaves root, unless Python or the GPU would then be out of reach."""
+    """Changes from root to the worker's user, unless that user can't read Python or the GPU."""
     needed = [sys.executable, os.__file__, __file__, policy.cache, home, *policy.import_path]
     needed += [f"{entry}/torch/__init__.py" for entry in policy.import_path]
     needed = [path for path in (*needed, *policy.view.devices) if os.path.exists(path)]
@@ -109,11 +109,11 @@ def _rules(policy: Policy, home: str, in_namespaces: bool) -> list[tuple[str, in
     if in_namespaces:
         rules += [(path, landlock.OWN) for path in namespaces.SHARED_SCRATCH]
         rules.append(("/", landlock.LIST))
-        # CUDA names its threads through /proc. Root would own the kernel's settings there too.
+        # CUDA writes its threads' names to /proc. Root may not, as it could change the kernel too.
         rules.append(("/proc", landlock.EDIT if os.getuid() else landlock.READ))
     else:
         shared = (entry for entry in os.scandir("/proc") if not entry.name.isdigit())
         rules += [(entry.path, landlock.READ) for entry in shared if not entry.is_symlink()]
-    # A rule follows an inode, and /proc makes a new one for a folder that nobody holds open.
+    # A rule is tied to an inode, and /proc keeps an inode only while its folder is held open.
     os.set_inheritable(os.open("/proc/self", os.O_PATH), True)
     return [*rules, ("/proc/self", landlock.EDIT)]

@@ -23,16 +23,16 @@ def remove_tree(path: str) -> None:
 
 
 def alias_cache(root: Path, name: str, cache: str) -> None:
-    """Makes `cache` the one of this name, unless that one already holds a build."""
+    """Makes `name` refer to `cache`, unless a cache of that name already holds a build."""
     entry = root.resolve() / "builds" / name
-    with contextlib.suppress(OSError):  # then the two stay apart
+    with contextlib.suppress(OSError):  # the two caches then stay separate
         if entry.is_symlink() and not any(entry.glob("files/*/*")):
             entry.unlink()
         entry.symlink_to(Path(cache).parent.name)
 
 
 def open_cache(root: Path, name: str) -> str:
-    """The worker gets an inner folder. The outer one's time, which it can't set, marks the use."""
+    """Returns an inner folder. The outer one, which no worker can touch, records the last use."""
     entry = root.resolve() / "builds" / name
     cache = entry.resolve() / "files"
     try:

@@ -28,11 +28,11 @@ def replace_environment(environment: Mapping[str, str]) -> None:
 def _preload() -> None:
     preload(_PACKAGES, _LIBRARIES)
     hash_triton()
-    gc.freeze()  # or each child's first collection would copy every page
+    gc.freeze()  # otherwise a child's first garbage collection would copy every page
 
 
 def _reseed() -> None:
-    """Otherwise a worker would get a judge's random numbers. Python reseeds `random` itself."""
+    """Keeps a worker from repeating a judge's random numbers. Python reseeds `random` itself."""
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
     if numpy_random := sys.modules.get("numpy.random"):
@@ -41,7 +41,7 @@ def _reseed() -> None:
 
 def _serve_request(sentinel: int, request: int, *descriptors: int) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a child gets no link unless it is sent one
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # closes the child's link to the server
     for descriptor in (sentinel, *descriptors):
         os.set_inheritable(descriptor, False)
     os.write(sentinel, b"%d" % os.getpid())

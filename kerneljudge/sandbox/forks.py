@@ -1,7 +1,7 @@
 """Starts processes in milliseconds, as forks of a server that has already imported torch.
 
-The server has a worker's environment and never reads a request: its child does. So a fork holds
-nothing of the judge's, nor of any other submission's.
+The server has a worker's environment, and only its children read requests. So a fork's memory holds
+nothing from the judge or from another submission.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ _links: list[socket.socket] = []
 
 
 class Fork:
-    """The part of multiprocessing.Process that its starter needs."""
+    """A forked process, with the methods of multiprocessing.Process that its callers use."""
 
     def __init__(self, sentinel: socket.socket) -> None:
         self._sentinel = sentinel  # the child writes its id here, and holds it until it ends
@@ -92,7 +92,7 @@ def fork(
         link = server()
         try:
             socket.send_fds(link, [b"."], sent)
-        except ConnectionError:  # it was killed
+        except ConnectionError:  # the server was killed
             with _LOCK, contextlib.suppress(ValueError):
                 _links.remove(link)
             socket.send_fds(server(), [b"."], sent)
@@ -116,6 +116,6 @@ def start_trusted(arguments: Sequence[str], stdin: int = subprocess.DEVNULL) -> 
         stdin=stdin,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Ctrl-C is for its owner
+        start_new_session=True,  # so that Ctrl-C reaches only the caller
     )
     threading.Thread(target=process.wait, daemon=True).start()

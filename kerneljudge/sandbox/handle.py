@@ -75,7 +75,7 @@ class StageLimit:
 
 
 class Worker:
-    """Until `load`, a failure is the machine's. From then on it is the submission's."""
+    """A failure before `load` is the machine's fault, and a later one is the submission's."""
 
     def __init__(self, policy: Policy, stdout: Log, stderr: Log, *, forked: bool) -> None:
         self.policy = policy
@@ -110,11 +110,11 @@ class Worker:
     def wake(self) -> None:
         if not self._awake:
             self._awake = True
-            with contextlib.suppress(ChannelClosed):  # the next request will say why
+            with contextlib.suppress(ChannelClosed):  # the next request reports the cause
                 self._channel.send(Wake(), self.deadline())
 
     def send_files(self, policy: Policy) -> None:
-        """Gives a worker that started with no files those of `policy`."""
+        """Sends the policy's files to a worker that was started without any."""
         self.send(WriteFiles(dict(policy.files)))
         self.policy = policy
 
@@ -155,7 +155,7 @@ class Worker:
         except ChannelClosed:
             raise self._death() from None
         if reply.kind == "error":
-            # The reason is the worker's word, so it may choose only among these.
+            # The worker reports the reason and is untrusted, so only these are accepted.
             claimed = (known for known in _WORKER_REASONS if known == reply.text("reason"))
             raise self._fault(next(claimed, Reason.EXCEPTION), reply.text("text"))
         if reply.kind != kind:

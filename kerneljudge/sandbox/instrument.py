@@ -1,4 +1,4 @@
-"""What a profiler or a debugger needs from the sandbox in order to watch a worker."""
+"""What a profiler or a debugger needs from the sandbox to watch a worker."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ class Isolation:
     separate_user: bool = True
     drop_capabilities: bool = True
     block_local_sockets: bool = True
-    # Follows the list of missing protections, in a warning or a refusal.
+    # Text that a warning or a refusal shows after the list of missing protections.
     remedy: str = "; allow user namespaces, or use Linux 6.12 or later with Landlock"
 
 
@@ -23,4 +23,4 @@ class Instrument:
     environment: Mapping[str, str] = field(default_factory=dict)
     readable: tuple[str, ...] = ()
     isolation: Isolation = field(default_factory=Isolation)
-    reads_sources_later: bool = False  # after the worker has ended, so they must outlast it
+    reads_sources_later: bool = False  # it reads them after the worker has ended

@@ -33,7 +33,7 @@ def version() -> int:
 
 
 def restrict(rules: Iterable[tuple[str, int]], *, abstract_sockets: bool) -> None:
-    """Allows only `rules`, no TCP, no signals out, and abstract sockets out only if asked."""
+    """Allows only `rules`. Blocks TCP, outgoing signals and, unless asked, abstract sockets."""
     abi = version()
     handled = (1 << _RIGHTS_BY_VERSION.get(abi, _NEWEST_RIGHTS)) - 1
     tcp = 0b11 if abi >= 4 else 0

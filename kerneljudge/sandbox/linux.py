@@ -31,7 +31,7 @@ def prctl(option: int, first: object, second: object = 0) -> None:
 
 
 def open_process(pid: int) -> int:
-    """A descriptor that is readable once it has ended. conda's Python has no os.pidfd_open."""
+    """A descriptor that is readable once the process ends. conda's Python has no os.pidfd_open."""
     return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
@@ -57,7 +57,7 @@ def drop_bounding_set() -> None:
         try:
             prctl(_PR_CAPBSET_DROP, capability)
         except OSError:
-            return  # past the last capability, or we never had the right
+            return  # there are no more capabilities, or we may not drop them
 
 
 def drop_capabilities() -> None:

@@ -43,7 +43,7 @@ class Log:
 
 
 class Relay(threading.Thread):
-    """Drains one pipe of one worker, and keeps its last words for a crash report."""
+    """Drains one pipe of one worker, and keeps the last output for a crash report."""
 
     def __init__(self, pipe: Connection, log: Log) -> None:
         super().__init__(daemon=True)

@@ -38,7 +38,7 @@ def enter() -> None:
 
 
 def pivot(root: str, view: View, writable: list[str], scratch_bytes: int) -> None:
-    """Makes a new file system in memory, over the empty folder `root`, the only one in sight."""
+    """Mounts a file system in memory on the empty folder `root`, and makes it the new root."""
     linux.call("unshare", _NEW_MOUNTS)
     _mount(None, "/", None, _RECURSIVE | _PRIVATE)
     _mount("tmpfs", root, "tmpfs", _NO_SUID, f"mode=755,size={scratch_bytes}")

@@ -53,10 +53,10 @@ class Policy:
     import_path: list[str]
     environment: dict[str, str]
     cache: str
-    user: int  # whom the worker becomes when the judge is root
+    user: int  # the worker's user id when the judge is root
     memory_bytes: int
     instrument: Instrument | None
-    lasting_copy: str | None  # of `files`, for an instrument to read after the worker has ended
+    lasting_copy: str | None  # a folder with `files` that outlasts the worker, for an instrument
 
     @property
     def isolation(self) -> Isolation:
@@ -131,6 +131,6 @@ def base_environment() -> dict[str, str]:
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         "OMP_WAIT_POLICY": "PASSIVE",  # two spinning threads on one core stall for a whole slice
-        "KINETO_LOG_LEVEL": "6",  # or the profiler announces each start and stop
+        "KINETO_LOG_LEVEL": "6",  # otherwise the profiler logs each start and stop
         "PYTHONUTF8": "1",
     }

@@ -1,4 +1,4 @@
-"""The tree of processes below one that we started: find, weigh, stop and resume it."""
+"""Finds, measures, stops and resumes the processes below one that we started."""
 
 import contextlib
 import os
@@ -80,7 +80,7 @@ def kilobyte_fields(path: str, names: tuple[bytes, ...]) -> int:
 
 
 def _memory(pid: int, file: str, names: tuple[bytes, ...]) -> int:
-    """From the first live thread: a main thread that has exited shows no memory."""
+    """Reads the first live thread, since a main thread that has exited shows no memory."""
     sizes = (kilobyte_fields(f"{task}/{file}", names) for task in _threads(pid))
     return next(filter(None, sizes), 0)
 
@@ -89,7 +89,7 @@ def memory_exceeds(pids: list[int], limit: int) -> bool:
     resident = {pid: _memory(pid, "status", (b"RssAnon", b"RssShmem")) for pid in pids}
     if sum(resident.values()) <= limit:
         return False
-    # Forked children share pages. Counting each once is slow, so it is left for a close call.
+    # Forked children share pages. Counting each once is slow, so do it only near the limit.
     shares = (
         _memory(pid, "smaps_rollup", (b"Pss_Anon", b"Pss_Shmem")) or resident[pid] for pid in pids
     )
@@ -104,9 +104,9 @@ class ProcessTree:
         self._members: list[int] = []
 
     def stop(self) -> int:
-        """Returns the start, in monotonic ns, of the first look that found every thread halted."""
+        """Returns when, in monotonic ns, the first scan that found every thread stopped began."""
         began = time.monotonic()
-        # The first is the worker. Any other may have ended since, and left its id to a stranger.
+        # The first is the worker. Any other may have ended, and its id may have been reused.
         running = self._members = self._members[:1]
         while True:
             send_signal(running, signal.SIGSTOP)
@@ -120,7 +120,7 @@ class ProcessTree:
                 if any(_stat(task)[0][0] not in halted for task in _threads(pid))
             ]
             if not running:
-                # Halted processes can't fork, so a list that has not changed is complete.
+                # Stopped processes can't fork, so a list that has not changed is complete.
                 known, self._members = self._members, descendants(self._root)
                 running = [pid for pid in self._members if pid not in known]
                 if not running:

@@ -34,7 +34,7 @@ _WATCH_INTERVAL_S = 0.1
 
 
 def supervise_forked(policy: Policy, control: int, channel: int, stdout: int, stderr: int) -> None:
-    """The target of a fork."""
+    """The entry point of a supervisor that the fork server started."""
     linux.set_dumpable(True)  # as after an exec, or an ordinary user can't set up a user namespace
     sockets = socket.socket(fileno=control), socket.socket(fileno=channel)
     supervise(policy, *sockets, Connection(stdout), Connection(stderr), forked=True)
@@ -48,8 +48,8 @@ def supervise(
     stderr: Connection,
     forked: bool = False,
 ) -> None:
-    """The target of the spawned process."""
-    os.setsid()  # Ctrl-C is for the judge, which then ends us in order
+    """The entry point of a spawned supervisor."""
+    os.setsid()  # Ctrl-C reaches only the judge, which then ends this process cleanly
     os.umask(0o022)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -107,7 +107,7 @@ class _Supervisor:
                 return
 
     def _namespaces_work(self) -> bool:
-        """Tried in a child, since there is no way back from half of them."""
+        """Tries them in a child, since a half-finished attempt can't be undone."""
 
         def attempt() -> None:
             namespaces.enter()
@@ -194,7 +194,7 @@ def _exit_code(child: int) -> int:
 
 
 def _kill_descendants() -> None:
-    """Orphans come to us, so having no child means that nothing is left."""
+    """This process adopts orphans, so nothing is left once it has no child."""
     with contextlib.suppress(ChildProcessError):
         while True:
             processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)

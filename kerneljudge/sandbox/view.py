@@ -41,7 +41,7 @@ def _create_gpu_nodes() -> None:
 
 
 def import_path(private: Iterable[Path]) -> list[str]:
-    """The judge's library folders, without the folders that it merely runs from."""
+    """The judge's library folders, without its script folder and working directory."""
     skipped = {path.resolve() for path in (*private, Path.cwd(), Path(sys.argv[0]).parent)}
     if PACKAGE.parent.name not in ("site-packages", "dist-packages"):
         skipped.add(PACKAGE.parent)
@@ -50,7 +50,7 @@ def import_path(private: Iterable[Path]) -> list[str]:
 
 
 def shared_bytecode() -> str | None:
-    """Ours, if it is in use; see `bytecode`. A user's own folder could hold private code."""
+    """Our bytecode cache, if it is in use. A user's own cache could hold private code."""
     folder = sys.pycache_prefix
     return folder if folder and os.path.exists(os.path.join(folder, BYTECODE_MARK)) else None
 
