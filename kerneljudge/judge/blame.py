@@ -1,25 +1,42 @@
 """When a check fails or raises, finds out whether the problem or the submission is at fault."""
 
 import copy
+import secrets
 from typing import Any
 
 import torch
 
 from kerneljudge.errors import Fault, ProblemFault, Reason, SubmissionFault
 from kerneljudge.problem.cases import Case
-from kerneljudge.problem.checking.comparison import MISMATCH_PREFIX, compare, leaves_of
+from kerneljudge.problem.checking.comparison import (
+    MISMATCH_PREFIX,
+    compare,
+    is_exact_match,
+    leaves_of,
+)
 from kerneljudge.problem.guard import ProblemRaised
+from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.interface import Problem
 from kerneljudge.problem.seeds import InputSeed
 from kerneljudge.wire.inputs import pack
+from kerneljudge.wire.poison import poisoned
 
 # For describing a mismatch only: the problem's own tolerance is not known.
 _TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
 _DEFAULT_TOLERANCE = 1e-3
 _INPUTS_TRIED = 4
+_LISTED_TENSORS = 4
+RANDOM_ADVICE = (
+    "If it uses random numbers, make them in the generator and pass them in the input, as a "
+    "dropout's mask for instance. If it only sums in a varying order, widen the tolerance."
+)
 
 
-class JudgeDisabled(SubmissionFault):
+class CheckerRaised(SubmissionFault):
+    """The checker raised on an output, and does not on the reference's."""
+
+
+class JudgeDisabled(CheckerRaised):
     """The judge's GPU context is lost, so no further case can run."""
 
 
@@ -38,12 +55,37 @@ def checked_reference_output(problem: Problem, case: Case, input_seed: InputSeed
             f"{names.reference} gives NaN for an input that has none. "
             f"If that is meant, set ALLOW_NAN = True in {names.file}.",
         )
-    good, message = problem.check(problem.generate(case, input_seed), answer)
-    if not good:
-        raise ProblemFault(
-            Reason.BROKEN_PROBLEM, f"the checker rejects {names.reference}'s answer: {message}"
+    good, message = problem.check(_input_with_new_random_state(problem, case, input_seed), answer)
+    if good:
+        return answer
+    del answer
+    message = f"the checker rejects {names.reference}'s answer: {message}"
+    if answers_vary(problem, case, input_seed):
+        message = (
+            f"{names.reference} gives different answers to one input. {RANDOM_ADVICE}\n{message}"
         )
-    return answer
+    raise ProblemFault(Reason.BROKEN_PROBLEM, message)
+
+
+def answers_vary(problem: Problem, case: Case, input_seed: InputSeed) -> bool:
+    """Whether two runs of the reference on one input differ in any value."""
+
+    def answer() -> Any:
+        data = _input_with_new_random_state(problem, case, input_seed)
+        return _without_graph(problem.answer(data))
+
+    try:
+        first = answer()
+        return is_exact_match(first, first) and not is_exact_match(first, answer())
+    except ProblemRaised:
+        return False
+
+
+def _input_with_new_random_state(problem: Problem, case: Case, input_seed: InputSeed) -> Any:
+    """Generating seeds the global generators, which would make a random reference repeat."""
+    data = problem.generate(case, input_seed)
+    set_seed(secrets.randbits(32))
+    return data
 
 
 def examine_mismatch(
@@ -53,9 +95,11 @@ def examine_mismatch(
     try:
         answer = checked_reference_output(problem, case, input_seed)
     except ProblemRaised:
-        return ""  # the checker did its work without it, so its verdict stands
-    if answer is None or message.startswith(MISMATCH_PREFIX):
+        answer = None  # the checker did its work without it, so its verdict stands
+    if message.startswith(MISMATCH_PREFIX):
         return ""
+    if answer is None:
+        return _unwritten_parts(output)
     try:
         dtypes = (tensor.dtype for tensor in pack(answer).tensors)
         tolerance = max((_TOLERANCE.get(dtype, _DEFAULT_TOLERANCE) for dtype in dtypes), default=0)
@@ -64,6 +108,22 @@ def examine_mismatch(
         return ""
     heading = f"Against {problem.names.reference}, with rtol = atol = {tolerance:g}:"
     return "\n".join([heading, *lines]) if lines else ""
+
+
+def _unwritten_parts(output: Any) -> str:
+    """Needs no reference: each tensor is compared with itself, less its unwritten values."""
+    lines = []
+    tensors = [leaf for leaf in leaves_of(output) if isinstance(leaf, torch.Tensor)]
+    for index, tensor in enumerate(tensors):
+        if tensor.itemsize == 1:
+            tensor = tensor.view(torch.uint8)
+        unwritten = poisoned(tensor)
+        # Narrow values equal the pattern by chance, but not this many of them.
+        if int(unwritten.sum()) > (0 if tensor.itemsize >= 4 else tensor.numel() / 16):
+            rest = torch.where(unwritten, torch.zeros_like(tensor), tensor)
+            path = f"output tensor {index}" if tensors[1:] else "output"
+            lines += compare(tensor, rest, 0, 0, max_print=0, path=path).mismatches
+    return "\n".join(lines[:_LISTED_TENSORS])
 
 
 def for_exception(
@@ -81,7 +141,7 @@ def for_exception(
             return raised.as_fault(problem.names.checker)
     except ProblemRaised as own:
         return own.as_fault("checking the reference's own answer")
-    return SubmissionFault(Reason.BAD_OUTPUT, message)
+    return CheckerRaised(Reason.BAD_OUTPUT, message)
 
 
 def _raises_whatever_the_output(
@@ -101,7 +161,7 @@ def _raises_whatever_the_output(
 
 
 def _without_graph(value: Any) -> Any:
-    """Autograd holds the temporaries of an nn.Module, and the checker needs that memory again."""
+    """Drops the autograd graph, which holds an nn.Module's temporaries that the checker needs."""
     tensors = (leaf for leaf in leaves_of(value) if isinstance(leaf, torch.Tensor))
     detached = {id(tensor): tensor.detach() for tensor in tensors if tensor.grad_fn}
     return copy.deepcopy(value, detached) if detached else value

@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -43,6 +43,7 @@ class Case:
     spec: str
     args: dict[str, object]
     origin: str
+    original: "Case | None" = field(default=None, compare=False)  # before `--set` changed it
 
 
 def read_cases(path: Path) -> list[Case]:

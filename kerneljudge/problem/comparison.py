@@ -6,5 +6,14 @@ from kerneljudge.problem.checking.comparison import (
     verbose_allclose,
     verbose_allequal,
 )
+from kerneljudge.problem.checking.rules import Close, Indices, make_checker
 
-__all__ = ["make_match_reference", "match_reference", "verbose_allclose", "verbose_allequal"]
+__all__ = [
+    "Close",
+    "Indices",
+    "make_checker",
+    "make_match_reference",
+    "match_reference",
+    "verbose_allclose",
+    "verbose_allequal",
+]

@@ -11,8 +11,8 @@ import torch
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.helpers import set_seed
 from kerneljudge.problem.seeds import InputSeed
+from kerneljudge.wire.poison import INPUT_BYTE
 
-_POISON = 0x55
 _ALLOCATORS = {
     *(torch.empty, torch.empty_like, torch.empty_strided, torch.empty_permuted),
     *(torch.Tensor.new_empty, torch.Tensor.new_empty_strided),
@@ -77,10 +77,10 @@ def generating(input_seed: InputSeed) -> Iterator[None]:
 
 
 class _PoisonedAllocations(torch.overrides.TorchFunctionMode):
-    """Fills empty tensors. In an input, one could show the worker an answer in old memory."""
+    """Fills empty tensors, whose old contents could show the worker an earlier answer."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func in _ALLOCATORS and result.layout == torch.strided and not result.is_meta:
-            result.untyped_storage().fill_(_POISON)
+            result.untyped_storage().fill_(INPUT_BYTE)
         return result

@@ -11,7 +11,7 @@ from kerneljudge.problem.cases import Case
 
 DEFAULT_GLOBAL_SEED = 42
 DEFAULT_SEED_BITS = 31
-_SHORTEST_SECRET = 1000  # below this a seed is no secret, and hiding it would garble sizes
+_SHORTEST_SECRET = 1000  # a smaller seed is easy to guess, and hiding it would garble sizes
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def fresh_seed(seed: int) -> InputSeed:
 
 
 class FreshSeeds:
-    """Independent of each other and of the secret, and never the same one twice."""
+    """Seeds that are independent of each other and of the secret, and never repeat."""
 
     def __init__(self, bits: int, replayed: Iterable[int] = ()) -> None:
         self.used: list[int] = []
@@ -52,11 +52,11 @@ class FreshSeeds:
 
     @property
     def remaining(self) -> int:
-        """Half of the range is left alone, so that the last seeds can't be worked out."""
+        """Half of the range stays unused, so that the last seeds can't be worked out."""
         return (1 << self._bits) // 2 - len(self.used)
 
     def offer(self, seeds: Iterable[int]) -> None:
-        """These are taken next, unless they have been already."""
+        """Has `take` return these next, except those that it has returned before."""
         self._replayed = iter(seeds)
 
     def take(self) -> int:

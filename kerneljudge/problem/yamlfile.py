@@ -1,6 +1,7 @@
 """Reads YAML strictly, as nodes that know their lines. Every refusal is a `bad-task` fault."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -22,6 +23,10 @@ _TAG = "tag:yaml.org,2002:"
 _SPACES = str.maketrans("\xa0\u2007\u202f", "   ", "\ufeff\u200b\u2060")
 _LONE_SEMICOLON = re.compile(r"; *[#}\n\0]")
 _LOOK_AHEAD = 200
+_MINUS_SIGN = re.compile(r"(?:^|(?<=[0-9.][eE]))[\u2010-\u2014\u2212\uff0d](?=\.?[0-9])")
+_VALUE = r"(?:[-+\u2013\u2212]?\.?[0-9][\w.+-]*|(?i:true|false))"
+_SEVERAL_VALUES = re.compile(rf"{_VALUE}(?:[\s\uff0c]+{_VALUE})+|[\w.+-]+(?:\s*;\s*[^\s;]+)+")
+_JSON_FLOATS = {"NaN": ".nan", "Infinity": ".inf", "-Infinity": "-.inf"}
 _T = TypeVar("_T")
 
 
@@ -158,8 +163,12 @@ class _Loader(yaml.SafeLoader):
         if isinstance(node, MappingNode):
             self._check_keys(node)
             self.flatten_mapping(node)
-        elif node.tag in (_TAG + "int", _TAG + "float") and isinstance(node, ScalarNode):
-            self._check_number(node)
+        elif isinstance(node, SequenceNode):
+            self._check_items(node)
+        elif isinstance(node, ScalarNode):
+            is_padded = not node.style and re.fullmatch(r"[-+]?0[0-9]+", node.value)  # 089 is text
+            if is_padded or node.tag in (_TAG + "int", _TAG + "float"):
+                self._check_number(node)
         self._finished.add(node)
         return node
 
@@ -172,13 +181,14 @@ class _Loader(yaml.SafeLoader):
             ) from None
 
     def fetch_plain(self) -> None:
-        """Drops a semicolon at the end of a value, a habit from cases files."""
+        """Reads a typeset minus and JSON's NaN as meant, and drops a final semicolon."""
         if _LONE_SEMICOLON.match(self.prefix(_LOOK_AHEAD)):
             self.forward()
             return
         super().fetch_plain()
         if isinstance(token := self.tokens[-1], yaml.ScalarToken):
-            token.value = token.value.removesuffix(";").rstrip()
+            text = _MINUS_SIGN.sub("-", token.value.removesuffix(";").rstrip())
+            token.value = _JSON_FLOATS.get(text, text)
 
     def _check_depth(self, depth: int, at: yaml.Event) -> None:
         if depth > MAX_YAML_NESTING:
@@ -195,7 +205,7 @@ class _Loader(yaml.SafeLoader):
             )
 
     def _count_copy(self, node: Node, depth: int, at: yaml.Event) -> None:
-        """An alias costs what it stands for, which stops a bomb before it is built."""
+        """Counts an alias as the values it stands for, before any of them is built."""
         self._check_depth(depth, at)
         self._count(node, at)
         if not isinstance(node, ScalarNode):
@@ -213,13 +223,37 @@ class _Loader(yaml.SafeLoader):
                 refuse(key, f"duplicate key {key.value[:40]!r}, also on line {first}; keep one")
             seen[key.value] = key.start_mark.line + 1
 
+    def _check_items(self, node: SequenceNode) -> None:
+        items = [item for item in node.value if isinstance(item, ScalarNode) and not item.style]
+        for item in items:
+            if _SEVERAL_VALUES.fullmatch(item.value):
+                refuse(
+                    item,
+                    f"{item.value[:40]!r} would be one string; put commas between a list's "
+                    "values, as in [32, 64], or quote it",
+                )
+        gaps = [
+            (before, after, after.start_mark.index - before.end_mark.index)
+            for before, after in itertools.pairwise(items)
+        ]
+        # [32,128] is two numbers, but beside a comma with a space, 16,384 looks like one.
+        for before, after, gap in gaps if any(gap > 1 for *_, gap in gaps) else ():
+            text = f"{before.value},{after.value}"
+            if gap == 1 and re.fullmatch(r"-?[0-9]{1,3},[0-9]{3}", text):
+                refuse(
+                    after,
+                    f"{text} is ambiguous; write {text.replace(',', '')} for one number, "
+                    f"or {text.replace(',', ', ')} for two",
+                )
+
     def _check_number(self, node: ScalarNode) -> None:
         if sum(map(str.isalnum, node.value)) > MAX_DIGITS:
             refuse(node, f"more than {MAX_DIGITS} digits; use a smaller number")
         if ":" in node.value or re.fullmatch(r"[-+]?0[0-9_]+", node.value):
             refuse(
                 node,
-                f"{node.value} is ambiguous, as YAML reads 010 as 8 and 1:30 as 90; "
+                f"{node.value} is ambiguous, as YAML reads 010 as 8, 1:30 as 90 and 1,024 in a "
+                "list as two numbers; "
                 "write numbers without leading zeros, commas or colons",
             )
 

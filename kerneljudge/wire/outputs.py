@@ -82,20 +82,35 @@ def describe(value: Any, leaf: Callable[[torch.Tensor], Any], depth: int = 0) ->
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [field.name for field in dataclasses.fields(value)]
         return ["dataclass", name, pairs(fields, value.__getattribute__)]
+    if hasattr(value, "__dlpack__"):
+        library = type(value).__module__.partition(".")[0]
+        raise UnsupportedOutput(
+            f"the output holds a {library} {name}; return torch.from_dlpack(array) in its place"
+        )
     raise UnsupportedOutput(
-        f"the submission returned a {name}; return tensors or scalars, "
-        "alone or in tuples, lists, dicts and dataclasses"
+        f"the output holds a {name}; return tensors, real numbers, strings or None, "
+        "alone or in tuples, lists, dataclasses and dicts with such keys"
     )
 
 
 def _as_stored(tensor: torch.Tensor) -> torch.Tensor:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         raise UnsupportedOutput(
-            f"the submission returned the tensor subclass {type(tensor).__name__}; "
+            f"the output holds the tensor subclass {type(tensor).__name__}; "
             "only a tensor's bytes are judged, so return a plain torch.Tensor"
         )
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.dtype not in _NAMES:
-        raise UnsupportedOutput("the submission returned a sparse, nested or quantized tensor")
+    if tensor.is_nested:
+        raise UnsupportedOutput("the output holds a nested tensor; return list(tensor.unbind())")
+    if tensor.layout != torch.strided:
+        raise UnsupportedOutput(
+            f"the output holds a sparse or opaque tensor ({tensor.layout}); "
+            "return tensor.to_dense(), or its indices and values"
+        )
+    if tensor.dtype not in _NAMES:
+        raise UnsupportedOutput(
+            f"the output holds a quantized or raw tensor ({tensor.dtype}); "
+            "return its integers, as tensor.int_repr() gives them, and its scales"
+        )
     if tensor.is_conj() or tensor.is_neg():
         return tensor.resolve_conj().resolve_neg()
     return tensor

@@ -1,4 +1,4 @@
-"""What a user asks to have judged, as paths and request, and the job that this makes."""
+"""What a user asks to have judged, as paths and options, and the job that this makes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -122,7 +122,7 @@ def _overridden(cases: dict[int, Case], assignments: Sequence[str]) -> dict[int,
     for index, case in cases.items():
         for assignment in assignments:
             try:
-                case = replace(override(case, assignment), origin="--set")
+                case = replace(override(case, assignment), origin="--set", original=cases[index])
             except ProblemFault as fault:
                 raise UsageError(fault.message) from None
         shape = repr(

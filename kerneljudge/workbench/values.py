@@ -82,10 +82,7 @@ def distinct_values(tensor: torch.Tensor) -> int:
 
 
 def are_equal(first: Any, second: Any) -> bool:
-    try:
-        return is_exact_match(first, second)
-    except TypeError:
-        return False  # only the problem's checker knows how to compare them
+    return is_exact_match(first, second)
 
 
 def widened(tensor: torch.Tensor) -> torch.Tensor:

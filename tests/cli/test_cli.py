@@ -136,7 +136,7 @@ def test_task_timeout_bounds_a_stage(demo):
         ("test demo missing.py", 2, "missing.py is not a file"),
         ("test demo --case 3", 2, "numbered 0 to 2"),
         ("test demo --set size=1,5", 2, "size"),
-        ("test demo --set rows=4", 113, "--set: generate_input got an unexpected keyword argument"),
+        ("test demo --set rows=4", 2, "--set: generate_input got an unexpected keyword argument"),
         ("test demo --gpu 99", 2, "--gpu 99"),
         ("test demo --json no/such/r.json", 2, "not a file that can be written"),
         ("test demo --replay demo/task.yml", 2, "not JSON"),

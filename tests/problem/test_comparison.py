@@ -74,7 +74,7 @@ def test_any_two_dtypes_compare_by_value(expected_dtype):
         right = torch.ones(3).to(dtype)
         wrong = torch.tensor([1.0, 0.0, 1.0]).to(dtype)
         assert verbose_allclose([right, right], expected) == []
-        assert "1 of 3 values" in verbose_allclose([right, wrong], expected)[1]
+        assert "1 of 3, at index" in verbose_allclose([right, wrong], expected)[1]
 
 
 def test_packed_fp4_compares_by_bytes():
@@ -169,7 +169,7 @@ def test_message_locates_a_row_of_nan():
     received = torch.ones(4, 4)
     received[3] = math.nan
     (summary,) = verbose_allclose(received, torch.ones(4, 4), max_print=0)
-    assert "rows 3..3 of 4 (the last 1); all of them are NaN" in summary
+    assert "row 3 of 4; all of them are NaN" in summary
 
 
 def test_message_stays_short_for_many_wrong_parts():

@@ -19,6 +19,7 @@ from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES, Tolerance, pe
 _DESCRIBED_PARTS = 4  # a verdict has to fit popcorn's 64 KiB pipe, many times over
 MISMATCH_PREFIX = "mismatch with the reference: "
 _LISTED_PARTS = 16
+_EXACT_KINDS = (str, bytes, set, frozenset, torch.dtype, torch.device)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,17 +32,22 @@ class Comparison:
 
 @torch.no_grad()
 def compare(
-    received: Any, expected: Any, rtol: float = 1e-5, atol: float = 1e-8, max_print: int = 5
+    received: Any,
+    expected: Any,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    max_print: int = 5,
+    *,
+    path: str = "output",
 ) -> Comparison:
     """Compare nested outputs. A match costs one host sync per device.
 
     Tuples and lists are interchangeable and dtypes may differ; shapes and devices may not. NaN and
-    signed infinities must be in the same places. `rtol` does not apply to expected integers.
-    Whatever is wrong with `received` becomes a message; only a bad `expected` or tolerance raises.
+    signed infinities must be in the same places. `rtol` does not apply to expected integers,
+    and no tolerance to expected bools. Only a negative or infinite tolerance raises.
     """
     tolerance = Tolerance(rtol, atol)
-    pairing = _Pairing(tolerance)
-    pairing.add("output", received, expected)
+    pairing = pair_up(path, received, expected, tolerance)
     if pairing.mismatches:
         lines = pairing.mismatches[:_LISTED_PARTS]
         if omitted := len(pairing.mismatches) - len(lines):
@@ -55,8 +61,7 @@ def compare(
 @torch.no_grad()
 def _compare_briefly(received: Any, expected: Any, rtol: float, atol: float) -> Comparison:
     """As `compare`, without the cost of describing a mismatch."""
-    pairing = _Pairing(Tolerance(rtol, atol))
-    pairing.add("output", received, expected)
+    pairing = pair_up("output", received, expected, Tolerance(rtol, atol))
     pairs = (part[1:] for part in pairing.tensors)
     used = math.inf if pairing.mismatches else peak_usage(pairs, pairing.tolerance)
     return Comparison([] if used <= 1 else ["it differs"], max(used, pairing.scalar_usage))
@@ -93,8 +98,7 @@ def _match(
     rtol: float = 1e-5,
     atol: float = 1e-8,
 ) -> tuple[bool, str]:
-    # A reference that writes into a buffer of `data` would otherwise be compared with itself.
-    output = _unshared(output, {_storage_address(tensor) for tensor in _tensors(data)})
+    output = unshared(output, data)
     result = comparer(output, reference(data), rtol, atol)
     if result.mismatches:
         return False, MISMATCH_PREFIX + "\n".join(result.mismatches)
@@ -109,10 +113,16 @@ def make_match_reference(
 
 
 def brief(checker: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Stops one from `make_match_reference` describing mismatches. Others may need those lines."""
+    """A checker of `make_match_reference`, without its descriptions. Any other is left as it is."""
     if isinstance(checker, functools.partial) and checker.func is match_reference:
         return functools.partial(_match, _compare_briefly, *checker.args, **checker.keywords)
     return checker
+
+
+def pair_up(path: str, received: Any, expected: Any, tolerance: Tolerance) -> "_Pairing":
+    pairing = _Pairing(tolerance)
+    pairing.add(path, received, expected)
+    return pairing
 
 
 class _Pairing:
@@ -137,21 +147,21 @@ class _Pairing:
             self._add_number(path, received, expected)
         elif (members := members_of(expected)) is not None:
             self._add_mapping(path, members_of(received) or {}, members)
-        elif expected is None or isinstance(expected, str | bytes | torch.dtype | torch.device):
+        elif expected is None or isinstance(expected, _EXACT_KINDS):
             if received != expected:
                 self._reject(path, reprlib.repr(received), reprlib.repr(expected))
         else:
-            raise TypeError(f"{path}: the reference returned {kind}, which can't be compared")
+            self._refuse(path, kind)
 
     def _add_tensor(self, path: str, received: torch.Tensor, expected: torch.Tensor) -> None:
-        if expected.is_nested or expected.layout != torch.strided:
-            raise TypeError(f"{path}: the reference's tensor must be dense")
         numeric = {received.dtype, expected.dtype} <= NUMERIC_DTYPES
+        if not _is_dense(expected) or expected.is_meta:
+            self._refuse(path, "a sparse, nested, quantized or meta tensor")
         # A subclass could redefine the very operations that compare it.
-        if type(received) not in (torch.Tensor, torch.nn.Parameter, type(expected)):
+        elif type(received) not in (torch.Tensor, torch.nn.Parameter, type(expected)):
             self._reject(path, f"the subclass {type(received).__name__}", "a plain tensor")
-        elif received.is_nested or received.layout != torch.strided:
-            self._reject(path, "a sparse or nested tensor", "a dense one")
+        elif not _is_dense(received):
+            self._reject(path, "a sparse, nested or quantized tensor", "a dense one")
         elif received.shape != expected.shape:
             self._reject(path, f"shape {list(received.shape)}", list(expected.shape))
         elif received.device != expected.device:
@@ -162,7 +172,8 @@ class _Pairing:
             self._reject(path, f"dtype {received.dtype}", expected.dtype)
         else:
             # torch has no arithmetic on packed types such as fp4, so their bytes must agree.
-            self.tensors.append((path, received.view(torch.uint8), expected.view(torch.uint8)))
+            raw = torch.uint8 if expected.itemsize == 1 else torch.int16
+            self.tensors.append((path, received.view(raw), expected.view(raw)))
 
     def _add_sequence(self, path: str, received: Any, expected: Any) -> None:
         if len(received) != len(expected):
@@ -185,8 +196,18 @@ class _Pairing:
         else:
             self._reject(path, _show_number(received), _show_number(expected))
 
+    def _refuse(self, path: str, kind: str) -> None:
+        self.mismatches.append(
+            f"{path}: the reference returned {kind}, which can't be compared; "
+            "return dense tensors and numbers"
+        )
+
     def _reject(self, path: str, got: object, wanted: object) -> None:
         self.mismatches.append(f"{path}: got {got}, expected {wanted}")
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
 
 
 def _describe(pairing: _Pairing, max_print: int) -> list[str]:
@@ -206,6 +227,8 @@ def _describe(pairing: _Pairing, max_print: int) -> list[str]:
 def _number_usage(received: Any, expected: Any, tolerance: Tolerance) -> float:
     if received == expected:
         return 0.0
+    if isinstance(expected, bool):
+        return math.inf
     rtol = 0 if isinstance(expected, int) else tolerance.rtol
     try:
         if cmath.isnan(received) and cmath.isnan(expected):
@@ -275,8 +298,9 @@ def _storage_address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if dense else 0
 
 
-def _unshared(output: Any, addresses: set[int]) -> Any:
-    """`output`, or a deep copy if any of its tensors lives in one of these storages."""
+def unshared(output: Any, data: Any) -> Any:
+    """`output`, copied if it shares memory with `data`, which the reference may then overwrite."""
+    addresses = {_storage_address(tensor) for tensor in _tensors(data)}
     shared = addresses.intersection(map(_storage_address, _tensors(output))) - {0}
     if not shared:
         return output

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from kerneljudge.problem.checking.tolerance import Tolerance, blocks, usage
+from kerneljudge.wire.poison import poisoned
 
 
 @dataclass
@@ -19,6 +20,7 @@ class _Survey:
     zeros: int = 0
     nans: int = 0
     infinities: int = 0
+    unwritten: int = 0
     worst_finite_usage: float = 0.0
     examples: list[tuple[int, ...]] = field(default_factory=list)
 
@@ -31,14 +33,23 @@ def describe_tensor_mismatch(
     if not survey.wrong:
         return []
     total = expected.numel()
-    facts = [f"{path}: {survey.wrong} of {total} values are wrong ({survey.wrong / total:.1%})"]
-    if region := _region(survey, expected.shape):
-        facts.append(f"all in {region}")
+    if survey.wrong == 1:
+        at = survey.first if expected.ndim > 1 else survey.first[0]
+        facts = [f"{path}: 1 of {total:,}, at index {at}, is wrong"]
+    else:
+        share = f" ({survey.wrong / total:.1%})" if survey.wrong * 1000 >= total else ""
+        facts = [f"{path}: {survey.wrong} of {total} values are wrong{share}"]
+        if region := _region(survey, expected.shape):
+            facts.append(f"all in {region}")
     kinds = {"zero": survey.zeros, "NaN": survey.nans, "infinite": survey.infinities}
+    # A few narrow values can equal the pattern by chance.
+    if survey.unwritten and (received.itemsize >= 4 or 2 * survey.unwritten > survey.wrong):
+        kinds = {"unwritten, and still as allocated": survey.unwritten}
     for kind, count in kinds.items():
         if count:
-            facts.append(f"{'all' if count == survey.wrong else count} of them are {kind}")
-    if survey.worst_finite_usage > 1:
+            some = "all" if count == survey.wrong else count
+            facts.append(f"it is {kind}" if survey.wrong == 1 else f"{some} of them are {kind}")
+    if survey.worst_finite_usage > 1 and survey.unwritten < survey.wrong:
         facts.append(f"the worst is {survey.worst_finite_usage:.3g}x the tolerance ({tolerance})")
     lines = ["; ".join(facts)]
     for position in survey.examples:
@@ -64,6 +75,7 @@ def _survey(
         survey.zeros += int((wrong & (values == 0)).count_nonzero())
         survey.nans += int((wrong & values.isnan()).count_nonzero())
         survey.infinities += int((wrong & values.isinf()).count_nonzero())
+        survey.unwritten += int((wrong & poisoned(received[box])).count_nonzero())
         worst = float(used.nan_to_num_(nan=0.0, posinf=0.0).amax())
         survey.worst_finite_usage = max(survey.worst_finite_usage, worst)
         for axis, span in enumerate(box):
@@ -80,17 +92,20 @@ def _survey(
 
 
 def _region(survey: _Survey, shape: torch.Size) -> str:
-    """Name the box around the wrong values, along the axes where it is telling."""
+    """Name the box around the wrong values, along the axes where it is narrower than the tensor."""
     names = {1: ["elements"], 2: ["rows", "columns"]}.get(len(shape))
     sides = [last - first + 1 for first, last in zip(survey.first, survey.last, strict=True)]
     dense = 2 * survey.wrong >= math.prod(sides)
     parts = []
     for axis, size in enumerate(shape):
         first, last, side = survey.first[axis], survey.last[axis], sides[axis]
-        # Scattered errors miss the edges by chance.
+        # Scattered errors leave out the first and last positions by chance.
         if side == size or not (dense or 2 * side <= size):
             continue
         name = names[axis] if names else f"axis {axis} positions"
         edge = f" (the last {side})" if last == size - 1 else ""
-        parts.append(f"{name} {first}..{last} of {size}{edge}")
+        if side == 1:
+            parts.append(f"{name.removesuffix('s')} {first} of {size}")
+        else:
+            parts.append(f"{name} {first}..{last} of {size}{edge}")
     return " and ".join(parts)

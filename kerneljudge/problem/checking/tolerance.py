@@ -10,6 +10,8 @@ from types import ModuleType
 
 import torch
 
+from kerneljudge.wire.poison import poisoned
+
 # Temporaries exist for one block at a time: about 250 MiB for fp16 or fp32.
 BLOCK_ELEMENTS = 2**24
 
@@ -46,7 +48,7 @@ TensorPair = tuple[torch.Tensor, torch.Tensor]
 class Tolerance:
     """A value may be off by `atol + rtol * |expected|`.
 
-    Integers are never rounded, so `rtol` does not apply where the expected value is one.
+    Integers are never rounded, so `rtol` does not apply to them. Bools must be equal.
     """
 
     rtol: float
@@ -75,6 +77,13 @@ def usage(received: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) 
     """Each element's error over its allowance. Only a result of at most 1 matches: NaN does not."""
     integral = not (expected.is_floating_point() or expected.is_complex())
     dtypes = {received.dtype, expected.dtype}
+    if dtypes == {torch.bool}:
+        got, wanted = received.view(torch.uint8), expected.view(torch.uint8)
+        # Any byte but 0 reads as True, and that includes the bytes of unwritten memory.
+        same = (got == wanted) | ((got != 0) & (wanted != 0) & ~poisoned(got))
+        return torch.where(same, 0.0, math.inf)
+    if expected.dtype == torch.bool:
+        tolerance = Tolerance(0, 0)
     if integral and len(dtypes) == 1 and tolerance.atol < 1:
         return torch.where(received == expected, 0.0, math.inf)
 

@@ -1,4 +1,4 @@
-"""Asks whether a submission is right, in five stages. docs/audit.md describes them."""
+"""Asks whether a submission is right, in five steps. docs/audit.md describes them."""
 
 from collections.abc import Callable
 
@@ -9,58 +9,58 @@ from kerneljudge.workbench.audit.determinism import determinism
 from kerneljudge.workbench.audit.edges import edges
 from kerneljudge.workbench.audit.sanitizer import sanitizer
 from kerneljudge.workbench.audit.stability import stability
-from kerneljudge.workbench.audit.stage import Audit, Stage
+from kerneljudge.workbench.audit.step import AuditState, Step
 
 _THOROUGH = ("stability", "determinism", "edges")
 
 
 def audit(run: Run, *, quick: bool = False, sanitize: bool = False) -> None:
-    """Leaves one check for each stage, however it ends."""
-    shared = Audit(run)
-    stages = {**_STAGES, "sanitizer": sanitizer} if sanitize else _STAGES
-    checks = {name: Check(name, "skipped", "the run ended before this stage") for name in stages}
+    """Leaves one check for each step, however it ends."""
+    state = AuditState(run)
+    steps = {**_STEPS, "sanitizer": sanitizer} if sanitize else _STEPS
+    checks = {name: Check(name, "skipped", "the run ended before this step") for name in steps}
     left_out = ""
     try:
-        for name, program in stages.items():
+        for name, body in steps.items():
             if left_out:
                 checks[name] = Check(name, "skipped", left_out)
                 continue
             if quick and name in _THOROUGH:
-                checks[name] = Check(name, "skipped", "a quick audit leaves this stage out")
+                checks[name] = Check(name, "skipped", "a quick audit leaves this step out")
                 continue
-            stage = Stage(name, shared)
+            step = Step(name, state)
             try:
-                stage.run(program)
+                step.run(body)
             finally:
-                checks[name] = stage.check()
-            if stage.is_fatal or (name == "smoke" and stage.failed):
-                left_out = f"the {name} stage failed"
+                checks[name] = step.check()
+            if step.is_fatal or (name == "smoke" and step.failed):
+                left_out = f"the {name} step failed"
     finally:
         run.progress.checks.extend(checks.values())
 
 
-def _smoke(stage: Stage) -> None:
-    job = stage.audit.job
-    validate_cases(stage.audit.run)
+def _smoke(step: Step) -> None:
+    job = step.state.job
+    validate_cases(step.state.run)
     first = next(iter((job.tests or job.benchmarks).values()))
-    with stage.attempt(first, more_to_come=False):
-        stage.run_round(first)
+    with step.attempt(first, more_to_come=False):
+        step.run_round(first)
 
 
-def _sweep(stage: Stage) -> None:
-    shared = stage.audit
+def _every_case(step: Step) -> None:
+    state = step.state
     for cases, passed in (
-        (shared.job.tests, shared.passed_tests),
-        (shared.job.benchmarks, shared.passed_benchmarks),
+        (state.job.tests, state.passed_tests),
+        (state.job.benchmarks, state.passed_benchmarks),
     ):
         for case in cases.values():
-            with stage.attempt(case):
-                passed.append(stage.run_round(case))
+            with step.attempt(case):
+                passed.append(step.run_round(case))
 
 
-_STAGES: dict[str, Callable[[Stage], None]] = {
+_STEPS: dict[str, Callable[[Step], None]] = {
     "smoke": _smoke,
-    "sweep": _sweep,
+    "sweep": _every_case,
     "stability": stability,
     "determinism": determinism,
     "edges": edges,

@@ -1,39 +1,52 @@
-"""The determinism stage: one input must give the same bits every time."""
+"""The determinism step: one input must give the same bits every time."""
 
 from kerneljudge.errors import Reason, SubmissionFault
+from kerneljudge.judge.blame import answers_vary
 from kerneljudge.problem.cases import Case
 from kerneljudge.workbench import declared
-from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit.step import NOTHING_PASSED, NotApplicable, Step
 from kerneljudge.workbench.audit.watching import WatchedProblem, first_difference
 
 RUNS = 3
 _MAX_INPUT_BYTES = 1 << 30  # two runs' inputs and outputs are held
 
 
-def determinism(stage: Stage) -> None:
-    if not declared.is_deterministic(stage.audit.problem):
+def determinism(step: Step) -> None:
+    if not declared.is_deterministic(step.state.problem):
         raise NotApplicable("reference.py sets DETERMINISTIC = False")
-    cases = stage.audit.largest_of_each_dtype()
+    cases = [group.small()[-1].case for group in step.state.passed_by_dtypes()]
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
     # Kernels tend to turn to atomics only at large sizes, to split a reduction.
-    timed = [each for each in stage.audit.passed_benchmarks if each.input_bytes <= _MAX_INPUT_BYTES]
+    timed = [each for each in step.state.passed_benchmarks if each.input_bytes <= _MAX_INPUT_BYTES]
     if timed and (largest := max(timed, key=lambda each: each.input_bytes).case) not in cases:
         cases.append(largest)
     for case in cases:
-        with stage.attempt(case, f"{RUNS} runs"):
-            _repeat(stage, case)
+        with step.attempt(case, f"{RUNS} runs"):
+            _repeat(step, case)
 
 
-def _repeat(stage: Stage, case: Case) -> None:
-    first = WatchedProblem(stage.audit.problem)
-    stage.run_round(case, first)
+def _repeat(step: Step, case: Case) -> None:
+    first = WatchedProblem(step.state.problem)
+    step.run_round(case, first)
     for run in range(2, RUNS + 1):
-        again = WatchedProblem(stage.audit.problem)
-        stage.run_round(case, again)
+        again = WatchedProblem(step.state.problem)
+        step.run_round(case, again)
         if first_difference(first.input, again.input):
             raise NotApplicable("generate_input gives different inputs for the same seed")
         if difference := first_difference(first.output, again.output):
+            if _reference_varies(step, case):
+                raise NotApplicable(
+                    "ref_kernel's own answer varies between runs; "
+                    "set DETERMINISTIC = False in reference.py if that is meant"
+                )
             raise SubmissionFault(
                 Reason.NON_DETERMINISTIC, f"between runs 1 and {run} on one input, {difference}"
             )
+
+
+def _reference_varies(step: Step, case: Case) -> bool:
+    problem, input_seed = step.state.problem, step.state.input_seed(case)
+    return problem.has_reference and any(
+        answers_vary(problem, case, input_seed) for _ in range(RUNS)
+    )

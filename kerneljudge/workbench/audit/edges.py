@@ -1,12 +1,14 @@
-"""The edges stage: sizes that don't fill a tile, a warp or a vector load."""
+"""The edges step: sizes that don't fill a tile, a warp or a vector load."""
 
 import math
 
 from kerneljudge.judge import blame
+from kerneljudge.judge.case_run import WrongAnswer
 from kerneljudge.problem.cases import Case, override
+from kerneljudge.problem.checking.rules import ONE_TOO_MANY
 from kerneljudge.wire.inputs import pack
 from kerneljudge.workbench import declared
-from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage, Start
+from kerneljudge.workbench.audit.step import NOTHING_PASSED, Group, NotApplicable, PassedCase, Step
 
 _SIZES = (1, 127, 1023, 17, 129, 1025, 3)  # with many keys, the later ones are dropped
 _JOINT_SIZES = (17, 129)  # for all keys at once, which makes a ragged corner
@@ -16,41 +18,55 @@ _MAX_DTYPE_SETS = 4
 _MAX_INPUT_BYTES = 64 << 20
 
 
-def edges(stage: Stage) -> None:
-    cases = declared.edge_cases(stage.audit.problem)
+def edges(step: Step) -> None:
+    cases = declared.edge_cases(step.state.problem)
     if cases is None:
-        _derived_edges(stage)
+        _derived_edges(step)
         return
     if not cases:
         raise NotApplicable("EDGE_CASES in reference.py is empty")
     for case in cases:
-        with stage.attempt(case):
-            stage.run_round(case)  # the author vouches for these, so nothing is excused
-            stage.audit.passed_edges.append(case)
+        with step.attempt(case):
+            step.run_round(case)  # the author listed these, so nothing is excused
+            step.state.passed_edges.append(case)
 
 
-def _derived_edges(stage: Stage) -> None:
-    groups = stage.audit.starting_points()
+def _derived_edges(step: Step) -> None:
+    groups = step.state.passed_by_dtypes()
     if not groups:
         raise NotApplicable(NOTHING_PASSED)
-    if groups[_MAX_DTYPE_SETS:]:
-        stage.note(f"only {_MAX_DTYPE_SETS} of the {len(groups)} sets of dtypes were varied")
-    for starts in groups[:_MAX_DTYPE_SETS]:
-        start = next(filter(_has_no_size_of_one, starts), starts[0])
-        _vary(stage, start.case, start.input_bytes)
-
-
-def _has_no_size_of_one(start: Start) -> bool:
-    """With one, every derived case would be degenerate too."""
-    return all(_size_in(*pair) != 1 for pair in start.case.args.items())
-
-
-def _vary(stage: Stage, base: Case, base_bytes: int) -> None:
-    keys = [key for key, value in base.args.items() if _size_in(key, value)]
-    if not keys:
+    bases = [base for base in map(_base_of, groups) if _size_keys(base.case)]
+    if not bases:
         raise NotApplicable("the cases have no integer sizes; list EDGE_CASES in reference.py")
+    if bases[_MAX_DTYPE_SETS:]:
+        step.note(f"only {_MAX_DTYPE_SETS} of the {len(bases)} sets of dtypes were varied")
+    for base in bases[:_MAX_DTYPE_SETS]:
+        _vary(step, base.case, base.input_bytes)
+
+
+def _base_of(group: Group) -> PassedCase:
+    """The smallest case with the fewest sizes of 0 or 1, which every derived case would inherit."""
+
+    def counts(passed: PassedCase) -> tuple[int, bool]:
+        sizes = [_size_in(key, passed.case.args[key]) for key in _size_keys(passed.case)]
+        return len(sizes), 1 not in sizes
+
+    test = max(group.tests, key=counts, default=None)
+    benchmark = max(group.benchmarks, key=lambda each: counts(each)[0], default=None)
+    if benchmark and (not test or counts(benchmark)[0] > counts(test)[0]):
+        return benchmark
+    assert test
+    return test
+
+
+def _size_keys(case: Case) -> list[str]:
+    return [key for key, value in case.args.items() if _size_in(key, value)]
+
+
+def _vary(step: Step, base: Case, base_bytes: int) -> None:
+    keys = _size_keys(base)
     if keys[_MAX_KEYS:]:
-        stage.note(f"too many keys, so these were not varied: {', '.join(keys[_MAX_KEYS:])}")
+        step.note(f"too many keys, so these were not varied: {', '.join(keys[_MAX_KEYS:])}")
         del keys[_MAX_KEYS:]
     limit = max(_MAX_INPUT_BYTES, 2 * base_bytes)
     too_large = f"the input would take over {limit >> 20} MiB"
@@ -61,20 +77,20 @@ def _vary(stage: Stage, base: Case, base_bytes: int) -> None:
             case = _resized(base, [key], size)
             if case.args == base.args:
                 continue
-            with stage.attempt(case):
+            with step.attempt(case):
                 if _predicted_bytes(bytes_at, size) > limit:
                     raise NotApplicable(too_large)
-                bytes_at[size] = _input_bytes(stage, case)
+                bytes_at[size] = _input_bytes(step, case)
                 if bytes_at[size] > limit:
                     raise NotApplicable(too_large)
-                _checked_reference_output_and_run_round(stage, case)
+                _try_derived(step, case)
     for size in _JOINT_SIZES if len(keys) > 1 else ():
         growth = math.prod(max(1, size / _size_in(key, base.args[key])) for key in keys)
         case = _resized(base, keys, size)
-        with stage.attempt(case):
+        with step.attempt(case):
             if base_bytes * growth > limit:
                 raise NotApplicable(too_large)
-            _checked_reference_output_and_run_round(stage, case)
+            _try_derived(step, case)
 
 
 def _resized(case: Case, keys: list[str], size: int) -> Case:
@@ -105,13 +121,19 @@ def _predicted_bytes(bytes_at: dict[int, int], size: int) -> float:
     return last_bytes * (size / last) ** min(power, 8)
 
 
-def _input_bytes(stage: Stage, case: Case) -> int:
-    with stage.excusing("generate_input"):
-        return pack(stage.audit.problem.generate(case, stage.audit.input_seed(case))).size
+def _input_bytes(step: Step, case: Case) -> int:
+    with step.excusing("generate_input"):
+        return pack(step.state.problem.generate(case, step.state.input_seed(case))).size
 
 
-def _checked_reference_output_and_run_round(stage: Stage, case: Case) -> None:
-    with stage.excusing("the reference"):
-        blame.checked_reference_output(stage.audit.problem, case, stage.audit.input_seed(case))
-    stage.run_round(case)
-    stage.audit.passed_edges.append(case)
+def _try_derived(step: Step, case: Case) -> None:
+    with step.excusing("the reference"):
+        blame.checked_reference_output(step.state.problem, case, step.state.input_seed(case))
+    try:
+        step.run_round(case)
+    except WrongAnswer as wrong:
+        # The author chose the share for the problem's own sizes. In a small output it rounds down.
+        if ONE_TOO_MANY in wrong.message:
+            raise NotApplicable(f"the wrong values are just {ONE_TOO_MANY}") from None
+        raise
+    step.state.passed_edges.append(case)

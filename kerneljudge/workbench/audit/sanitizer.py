@@ -10,7 +10,7 @@ from kerneljudge.problem.cases import Case
 from kerneljudge.problem.seeds import InputSeed
 from kerneljudge.sandbox.instrument import Instrument
 from kerneljudge.sandbox.view import installation
-from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.audit.step import NOTHING_PASSED, NotApplicable, Step
 
 _TOOL = "compute-sanitizer"
 _MEMCHECK = (
@@ -21,25 +21,25 @@ _MARK = "========= "
 _CHATTER = ("COMPUTE-SANITIZER", "ERROR SUMMARY", "Target application", "Error: process")
 
 
-def sanitizer(stage: Stage) -> None:
-    shared = stage.audit
-    cases = [start.case for group in shared.starting_points() for start in group]
-    cases += shared.passed_edges
+def sanitizer(step: Step) -> None:
+    state = step.state
+    cases = [passed.case for group in state.passed_by_dtypes() for passed in group.small()]
+    cases += state.passed_edges
     if not cases:
         raise NotApplicable(NOTHING_PASSED)
-    device = shared.run.manager.device_info()
+    device = state.run.manager.device_info()
     if not device or device.kind != "cuda":
         raise NotApplicable(f"{_TOOL} checks only GPUs, and this ran on the CPU")
-    run = shared.run
+    run = state.run
     workers = run.workspace.start_workers(
         run.manager.submission, instrument=memcheck(_find_tool()), forks=False
     )
     run.manager.close_worker()
     watched = run.with_workers(workers)
     for case in cases:
-        with stage.attempt(case, more_to_come=False):
-            _run_watched(watched, case, shared.input_seed(case))
-        if stage.failed:  # each further case would need a new worker, to show the same fault
+        with step.attempt(case, more_to_come=False):
+            _run_watched(watched, case, state.input_seed(case))
+        if step.failed:  # each further case would need a new worker, to show the same fault
             return
 
 

@@ -1,4 +1,4 @@
-"""The stability stage: the floating inputs at extreme and degenerate values."""
+"""The stability step: the floating inputs at extreme and degenerate values."""
 
 import functools
 import math
@@ -8,16 +8,19 @@ from typing import Any
 
 import torch
 
+from kerneljudge.errors import ProblemFault
 from kerneljudge.judge import blame
 from kerneljudge.judge.case_run import WrongAnswer
 from kerneljudge.problem.cases import Case
+from kerneljudge.problem.checking.rules import stated_share
 from kerneljudge.problem.guard import ProblemRaised
 from kerneljudge.problem.seeds import InputSeed
+from kerneljudge.results import Notice, WarningCode
 from kerneljudge.wire.inputs import deep_copy, pack
 from kerneljudge.workbench import declared
-from kerneljudge.workbench.audit.stage import NOTHING_PASSED, NotApplicable, Stage
+from kerneljudge.workbench.altered import AlteredProblem
+from kerneljudge.workbench.audit.step import NOTHING_PASSED, NotApplicable, Step
 from kerneljudge.workbench.audit.watching import (
-    AlteredProblem,
     Snapshot,
     WatchedProblem,
     describe_difference,
@@ -36,7 +39,7 @@ _LARGEST_ROUNDING_SHARE = 0.05  # of the answer; a larger error is rounding only
 _LARGEST_TIED_SHARE = 0.01  # of an output's values
 _TIES_HINT = (
     "Every value ties here, and only integer outputs differ. If any order of ties is right, "
-    "the checker should accept it, or reference.py should list this variant in SKIP_VARIANTS."
+    "check them with Indices (docs/problems.md), or list this variant in SKIP_VARIANTS."
 )
 
 # From a tensor's values, widened and finite, and the limits of its dtype, to new values.
@@ -80,31 +83,50 @@ _VARIANTS = (
 )
 
 
-def stability(stage: Stage) -> None:
-    audit = stage.audit
-    if not audit.problem.has_reference:
-        raise NotApplicable("reference.py has no ref_kernel to show which inputs have an answer")
-    skipped = declared.skipped_variants(audit.problem)
-    cases = audit.largest_of_each_dtype()
-    if not cases:
+def stability(step: Step) -> None:
+    state = step.state
+    skipped = declared.skipped_variants(state.problem)
+    groups = state.passed_by_dtypes()
+    if not groups:
         raise NotApplicable(NOTHING_PASSED)
-    cases = [
-        case for case in cases if _alterable(audit.problem.generate(case, audit.input_seed(case)))
-    ]
+
+    def has_floats(case: Case) -> bool:
+        return bool(_alterable(state.problem.generate(case, state.input_seed(case))))
+
+    firsts = (next(filter(has_floats, group.largest_test_first()), None) for group in groups)
+    cases = [case for case in firsts if case]
     if not cases:
         raise NotApplicable("the input has no floating-point values to alter")
+    try_variant = _try_variant if state.problem.has_reference else _try_without_reference
     for case in cases:
         for variant in _VARIANTS:
-            with stage.attempt(case, variant.name):
+            with step.attempt(case, variant.name):
                 if variant.name in skipped:
                     raise NotApplicable("reference.py lists it in SKIP_VARIANTS")
-                _try_variant(stage, case, variant)
+                try_variant(step, case, variant)
 
 
-def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
-    problem, input_seed = stage.audit.problem, stage.audit.input_seed(case)
+def _try_without_reference(step: Step, case: Case, variant: _Variant) -> None:
+    """A rejection can't fail the submission, since this input may have no right answer."""
+    try:
+        step.run_round(case, AlteredProblem(step.state.problem, variant.alter))
+    except ProblemFault as fault:
+        raise NotApplicable(fault.message) from None
+    except (WrongAnswer, blame.CheckerRaised) as rejection:
+        if isinstance(rejection, blame.JudgeDisabled):
+            raise
+        message = (
+            f"the checker rejects the output for inputs that are {variant.name}, but with no "
+            "ref_kernel nothing shows that they have a right answer"
+        )
+        step.state.run.progress.warnings.append(Notice(WarningCode.NOT_PROBED, message))
+        raise NotApplicable(f"{message}: {rejection.message}") from None
+
+
+def _try_variant(step: Step, case: Case, variant: _Variant) -> None:
+    problem, input_seed = step.state.problem, step.state.input_seed(case)
     altered = AlteredProblem(problem, variant.alter)
-    with stage.excusing("the reference"):
+    with step.excusing("the reference"):
         usual = _count_not_finite(snapshot(problem.answer(problem.generate(case, input_seed))))
         answer = snapshot(altered.answer(altered.generate(case, input_seed)))
         if _count_not_finite(answer) > usual:
@@ -112,7 +134,7 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
         blame.checked_reference_output(altered, case, input_seed)
     watched = WatchedProblem(problem, variant.alter)
     try:
-        stage.run_round(case, watched)
+        step.run_round(case, watched)
     except WrongAnswer as wrong:
         if _count_not_finite(watched.output) > usual:
             raise
@@ -125,12 +147,12 @@ def _try_variant(stage: Stage, case: Case, variant: _Variant) -> None:
         if not variant.enlarges:
             raise
         # An atol chosen for ordinary inputs rejects mere rounding on large ones.
-        with stage.excusing("the reference"):
+        with step.excusing("the reference"):
             nudged = [
                 snapshot(problem.answer(_changed(altered.generate(case, input_seed), nudge)))
                 for nudge in (functools.partial(_nudge, sign) for sign in (1, -1))
             ]
-        if not _is_rounding(watched.output, answer, nudged):
+        if not _is_rounding(watched.output, answer, nudged, stated_share(wrong.message)):
             raise
         raise NotApplicable(
             "the checker's tolerance is too tight at this scale: "
@@ -226,8 +248,8 @@ def _count_not_finite(output: Snapshot) -> int:
     return sum(int((~part.isfinite()).sum()) for part in parts if part is not None)
 
 
-def _is_rounding(output: Snapshot, answer: Snapshot, nudged: list[Snapshot]) -> bool:
-    """Whether `output` is about as near to `answer` as the answers for slightly other inputs."""
+def _is_rounding(output: Snapshot, answer: Snapshot, nudged: list[Snapshot], share: float) -> bool:
+    """Whether that share of `output` is about as near to `answer` as the `nudged` answers are."""
     if any(other.keys() != answer.keys() for other in (output, *nudged)):
         return False
     for path, wanted in answer.items():
@@ -238,10 +260,13 @@ def _is_rounding(output: Snapshot, answer: Snapshot, nudged: list[Snapshot]) -> 
             return False
         size, noise = _distance(wanted, wanted * 0), _distance(nudged[0][path], wanted)
         beyond = ~(errors <= min(_ROUNDING_MARGIN * noise, _LARGEST_ROUNDING_SHARE * size))
-        # Where two huge scores all but tie, rounding picks the winner. So does one of two opposite
-        # nudges, which moves those same few values as far.
+        # Where two huge scores nearly tie, rounding decides which is larger. One of two opposite
+        # nudges reverses that too, and so moves the same few values as far.
         tied = errors <= _ROUNDING_MARGIN * torch.maximum(*moves)
-        if (beyond & ~tied).any() or beyond.sum() > _LARGEST_TIED_SHARE * beyond.numel():
+        free = (1 - share) * beyond.numel()
+        if (
+            beyond & ~tied
+        ).sum() > free or beyond.sum() > _LARGEST_TIED_SHARE * beyond.numel() + free:
             return False
     return True
 
@@ -252,7 +277,7 @@ def _distance(one: Any, other: Any) -> float:
 
 
 def _differences(one: Any, other: Any) -> torch.Tensor:
-    """Value by value; a lone NaN if there is no saying."""
+    """Value by value; a single NaN if they can't be compared."""
     got, wanted = _as_floats(one), _as_floats(other)
     if got is None or wanted is None or (got.shape, got.device) != (wanted.shape, wanted.device):
         return torch.tensor(math.nan)

@@ -1,50 +1,17 @@
-"""A copy of a problem that alters its inputs and remembers what its checker was given."""
+"""Records what a problem's checker was given, and compares such records."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
-from kerneljudge.problem.cases import Case
 from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES
 from kerneljudge.problem.interface import Problem
-from kerneljudge.problem.seeds import InputSeed
 from kerneljudge.wire.inputs import pack
 from kerneljudge.wire.outputs import MAX_DEPTH
+from kerneljudge.workbench.altered import AlteredProblem
 
 Snapshot = dict[str, Any]  # each tensor and scalar of a nested value, by its path
-
-
-class AlteredProblem(Problem):
-    """Alters the input in `generate`, so that whoever makes it again gets the altered one."""
-
-    def __init__(self, original: Problem, alter: Callable[[Any], Any] | None = None) -> None:
-        self._original, self._alter = original, alter
-        self.names, self.record_classes = original.names, original.record_classes
-        self.has_reference, self.has_accepted = original.has_reference, original.has_accepted
-        self.allows_nan, self.seed_bits = original.allows_nan, original.seed_bits
-
-    def generate(self, case: Case, input_seed: InputSeed) -> Any:
-        data = self._original.generate(case, input_seed)
-        return self._alter(data) if self._alter else data
-
-    def validate(self, case: Case) -> None:
-        self._original.validate(case)
-
-    def check(self, data: Any, output: Any, *, briefly: bool = False) -> tuple[bool, str]:
-        return self._original.check(data, output, briefly=briefly)
-
-    def answer(self, data: Any) -> Any:
-        return self._original.answer(data)
-
-    def flops(self, case: Case) -> float | None:
-        return self._original.flops(case)
-
-    def declared(self, name: str, default: object) -> object:
-        return self._original.declared(name, default)
-
-    def synchronize(self) -> None:
-        self._original.synchronize()
 
 
 class WatchedProblem(AlteredProblem):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from kerneljudge.judge.blame import RANDOM_ADVICE
 from kerneljudge.workbench.lint.subject import Subject
 from kerneljudge.workbench.values import are_equal, cloned, map_tensors, non_finite, tensors_of
 
@@ -14,7 +15,7 @@ class Accepted:
 
 
 def ask_reference(subject: Subject) -> Accepted | None:
-    """None if the answer is no ground for further questions."""
+    """None if the answer is unsound, so that no wrong answers can be made from it."""
     notes, answer = subject.notes, subject.answer()
     subject.cost.output_bytes = sum(tensor.nbytes for tensor in tensors_of(answer))
     finite_enough = _ask_finite(subject, answer)
@@ -31,7 +32,10 @@ def ask_reference(subject: Subject) -> Accepted | None:
     elif good and subject.check(again)[0]:
         notes.passed("reference-repeatable", "not bit for bit, but the checker accepts both")
     else:
-        notes.failed("reference-repeatable", "two runs differ, and the checker rejects one or both")
+        notes.failed(
+            "reference-repeatable",
+            f"two runs differ, and the checker rejects one or both. {RANDOM_ADVICE}",
+        )
         return None
     return Accepted(answer, message) if good and finite_enough else None
 

@@ -15,7 +15,7 @@ _MIB = 1 << 20
 
 @dataclass
 class Cost:
-    """Of one call. Each time is the fastest seen, since the first ones load and compile."""
+    """The cost of one call. Each time is the fastest seen, since first calls load and compile."""
 
     seconds: dict[str, float] = field(default_factory=dict)
     input_bytes: int = 0
@@ -38,11 +38,12 @@ class Cost:
 
 
 def estimate(job: Job, settings: Settings, costs: Mapping[str, Cost]) -> Check:
-    if not all("check" in cost.seconds for cost in costs.values()):
-        return Check("ranked-run", "skipped", "not every case had an answer to time the checker on")
+    untimed = [spec for spec, cost in costs.items() if "check" not in cost.seconds]
+    if len(untimed) == len(costs):
+        return Check("ranked-run", "skipped", "no case had an answer to time the checker on")
     budget_s = measuring_budget_s(job, settings)
 
-    details = []
+    details = [f"{spec}: had no answer, so its cost is too low" for spec in untimed]
     tests_s = sum(costs[case.spec].call_s for case in job.tests.values())
     least_s = most_s = 0.0
     cases = job.benchmarks or job.tests  # a cases file has only tests
@@ -77,7 +78,9 @@ def estimate(job: Job, settings: Settings, costs: Mapping[str, Cost]) -> Check:
 
 
 def _describe(cost: Cost) -> str:
-    generate, kernel, check = (cost.seconds[key] * 1e3 for key in ("generate", "kernel", "check"))
+    generate, kernel, check = (
+        cost.seconds.get(key, 0) * 1e3 for key in ("generate", "kernel", "check")
+    )
     return (
         f"generate_input {generate:,.2f} ms, ref_kernel {kernel:,.2f} ms, "
         f"checker {check:,.2f} ms, {cost.peak_bytes / _MIB:,.1f} MiB"

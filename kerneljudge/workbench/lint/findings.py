@@ -7,7 +7,7 @@ from typing import Literal
 
 from kerneljudge.results import Check
 
-# "excused" fails only if no case passes; "notable" is what an `info` counts.
+# "excused" fails the check only if no case passes it. "notable" is flagged by an `info` check.
 Outcome = Literal["pass", "fail", "skipped", "excused", "notable"]
 
 
@@ -32,6 +32,10 @@ _QUESTIONS = {
     "reference-passes": _Question(
         "the checker accepts ref_kernel's answer", "the checker rejects ref_kernel's answer"
     ),
+    "reference-in-worker": _Question(
+        "ref_kernel passes as a submission", "ref_kernel fails as a submission"
+    ),
+    "rejects-noise": _wrong_answer("noise"),
     "rejects-zeros": _wrong_answer("zeros"),
     "rejects-halved": _wrong_answer("half the answer"),
     "rejects-scaled": _wrong_answer("three quarters of the answer"),
@@ -42,6 +46,9 @@ _QUESTIONS = {
     "rejects-dropped-small": _wrong_answer("zeros for the small values"),
     "rejects-nan": _wrong_answer("a NaN"),
     "checks-every-output": _Question("every output is checked", "an output is not checked"),
+    "tolerance": _Question(
+        "the tolerance leaves room for rounding", "only a bit-exact copy of ref_kernel can pass"
+    ),
     "lower-precision": _Question(
         "no lower precision passes", "a lower precision passes", can_fail=False
     ),
@@ -91,8 +98,9 @@ class Findings:
         self._notes.append(Notes(case))
         return self._notes[-1]
 
-    def checks(self) -> list[Check]:
-        return [_sum_up(name, [notes.found[name] for notes in self._notes]) for name in _QUESTIONS]
+    def checks(self, has_reference: bool) -> list[Check]:
+        names = [name for name in _QUESTIONS if name != "rejects-noise" or not has_reference]
+        return [_sum_up(name, [notes.found[name] for notes in self._notes]) for name in names]
 
 
 def _sum_up(name: str, findings: list[_Finding]) -> Check:
@@ -103,7 +111,13 @@ def _sum_up(name: str, findings: list[_Finding]) -> Check:
     if not good and not bad:
         reasons = list(dict.fromkeys(found.text for found in findings))
         details = [f"{found.case}: {found.text}" for found in findings] if reasons[1:] else []
-        return Check(name, "skipped", reasons[0], details, {"cases_asked": 0, "cases_flagged": 0})
+        return Check(
+            name,
+            "skipped",
+            reasons[0].partition("\n")[0],
+            details,
+            {"cases_asked": 0, "cases_flagged": 0},
+        )
 
     bad_first = sorted(findings, key=lambda found: found.outcome not in counted)
     details = [f"{found.case}: {found.text}" for found in bad_first if found.text]

@@ -1,4 +1,4 @@
-"""Dresses an answer's Python numbers as tensors, so that they can be spoilt like any output."""
+"""Wraps an answer's Python numbers in tensors, so that lint can alter them like any output."""
 
 import copy
 import dataclasses
@@ -13,7 +13,7 @@ _INT64 = range(-(2**63), 2**63)
 
 
 class _Number(torch.Tensor):
-    """Torch gives what is computed from it the same class."""
+    """Marks a wrapped number. Torch keeps the class in whatever is computed from it."""
 
 
 def boxed(value: Any) -> Any:

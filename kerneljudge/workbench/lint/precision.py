@@ -1,4 +1,4 @@
-"""Places the tolerance between a lower precision and the reference's own rounding error."""
+"""Reports whether a lower precision passes, and how large the reference's own error is."""
 
 import functools
 import re
@@ -68,13 +68,12 @@ def ask_reference_error(subject: Subject, right: Any, verdict: str) -> None:
     if all(wide.dtype == dtypes[id(wide)] for wide in theirs) and are_equal(right, exact):
         return skip("fp64 inputs change neither the answer nor its dtype")
 
-    try:
-        figures = {"max_error": compare(right, exact, rtol=0, atol=1).tolerance_used}
-    except TypeError:
+    figures = {"max_error": compare(right, exact, rtol=0, atol=1).tolerance_used}
+    if not are_equal(right, right):
         return skip("only the problem's checker can compare its answers")
     text = f"off by up to {figures['max_error']:.3g}"
-    if stated := _STATED_TOLERANCE.search(verdict):
-        rtol, atol = float(stated[1]), float(stated[2])
+    if len(stated := set(_STATED_TOLERANCE.findall(verdict))) == 1:
+        rtol, atol = map(float, stated.pop())
         used = figures["tolerance_used"] = compare(right, exact, rtol, atol).tolerance_used
         text += f", {used:.1%} of the tolerance (rtol={rtol:g}, atol={atol:g})"
     good = subject.check(map_tensors(exact, lambda wide: wide.to(dtypes[id(wide)])))[0]

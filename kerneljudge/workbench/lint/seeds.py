@@ -15,12 +15,12 @@ from kerneljudge.workbench.lint.subject import Subject, raise_unless_own_fault
 from kerneljudge.workbench.values import distinct_values, non_finite
 
 _LARGEST_SECRET = 2**31 - 1
-_FEWEST_TELLING_VALUES = 16  # fewer can coincide by chance
+_FEWEST_VALUES = 16  # fewer can coincide by chance
 _COLLAPSE = 8  # times fewer distinct values
 
 
 @dataclass(frozen=True)
-class _Texture:
+class _InputSummary:
     """What is kept of an input to compare others with."""
 
     shapes: list[torch.Size]
@@ -28,7 +28,7 @@ class _Texture:
     non_finite: set[str]
 
     @classmethod
-    def of(cls, packed: Packed) -> "_Texture":
+    def of(cls, packed: Packed) -> "_InputSummary":
         tensors = packed.tensors
         shapes = [tensor.shape for tensor in tensors]
         return cls(shapes, [distinct_values(tensor) for tensor in tensors], non_finite(tensors))
@@ -73,7 +73,7 @@ def ask_large_seeds(subject: Subject, *, with_answers: bool) -> None:
             public_seed(subject.case, _LARGEST_SECRET - 1),
         )
     assert subject.kept
-    usual = _Texture.of(subject.kept)
+    usual = _InputSummary.of(subject.kept)
     flaws = []
     for name, (input_seed, neighbour) in neighbours.items():
         # A secret doesn't reach a seed that the case leaves to generate_input's default.
@@ -96,18 +96,18 @@ def ask_large_seeds(subject: Subject, *, with_answers: bool) -> None:
 
 
 def _flaw(
-    subject: Subject, usual: _Texture, input_seed: InputSeed, neighbour: InputSeed | None
+    subject: Subject, usual: _InputSummary, input_seed: InputSeed, neighbour: InputSeed | None
 ) -> str:
     packed = subject.packed(input_seed)
-    large = _Texture.of(packed)
+    large = _InputSummary.of(packed)
     if new := large.non_finite - usual.non_finite:
         return f"the input holds {' and '.join(sorted(new))}"
     if large.shapes == usual.shapes:
         for index, (before, after) in enumerate(zip(usual.distinct, large.distinct, strict=True)):
-            if before >= _FEWEST_TELLING_VALUES and after * _COLLAPSE <= before:
+            if before >= _FEWEST_VALUES and after * _COLLAPSE <= before:
                 return f"a sample of input tensor {index} has {after} distinct values, not {before}"
-    telling = sum(usual.distinct) >= _FEWEST_TELLING_VALUES
-    if neighbour and telling and _same_input(packed, subject.packed(neighbour)):
+    has_enough = sum(usual.distinct) >= _FEWEST_VALUES
+    if neighbour and has_enough and _same_input(packed, subject.packed(neighbour)):
         return "the input is the same as with the number before"
     return ""
 

@@ -1,4 +1,4 @@
-"""One case under lint: calls the problem, always on an unused input, and keeps what that cost."""
+"""One case under lint: calls the problem on a new input each time, and records the cost."""
 
 import contextlib
 import itertools
@@ -19,6 +19,7 @@ from kerneljudge.wire.inputs import Packed, pack
 from kerneljudge.workbench.lint.cost import Cost
 from kerneljudge.workbench.lint.findings import Notes
 from kerneljudge.workbench.lint.numbers import unboxed
+from kerneljudge.workbench.lint.recommendation import Spread
 from kerneljudge.workbench.values import are_equal, cloned, map_tensors
 
 
@@ -56,6 +57,10 @@ class Subject:
         self.problem, self.case, self.notes = problem, case, notes
         self.tested, self.timed = tested, timed
         self.input_varies = False
+        self.answer_is_refused = False  # no submission could return the reference's kind of answer
+        self.has_right_answer = False  # the checker has accepted one
+        self.spreads: dict[int, Spread] = {}  # by the position of each float output
+        self.output_keys: list[Any] = []
         self.kept: Packed | None = None  # the case's own input, which no call is given
         self._copies = False
         self.cost = Cost()
@@ -106,7 +111,7 @@ class Subject:
             return False, f"it raised {raised.summary}"
 
     def prefer_copies(self, right: Any) -> None:
-        """Copying beats generating, but the problem may need its own object, or the latest one."""
+        """Uses copies of the input from now on, which is faster, if they give the same results."""
         self._copies = True
         try:
             self._copies = (

@@ -1,4 +1,4 @@
-"""Asks whether the checker rejects answers that are spoilt in one way or another."""
+"""Asks whether the checker rejects answers that are made wrong in one way or another."""
 
 import functools
 import itertools
@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from kerneljudge.problem.checking.rules import TIED, stated_share
 from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES
-from kerneljudge.problem.seeds import fresh_seed
+from kerneljudge.problem.seeds import InputSeed, fresh_seed
 from kerneljudge.workbench.lint.numbers import boxed
 from kerneljudge.workbench.lint.subject import Subject
 from kerneljudge.workbench.values import (
@@ -18,38 +19,28 @@ from kerneljudge.workbench.values import (
     cloned,
     is_wide_float,
     map_tensors,
-    non_finite,
     overwritten,
     tensors_of,
     zeroed,
 )
 
 _MOST_TRIED = 8  # outputs, inputs or seeds, for one question
-_END_SHARE = 16  # the head, or the tail, is one part in this many
+_END_SHARE = 1 / 16  # of an output's values, which make its head or its tail
 _SCALE_ERRORS = (0.01, 0.1, 0.25)  # the last is unsound
-_TELLING_SHARE = 0.1  # of a tensor's summed magnitudes
+_SIGNIFICANT_SHARE = 0.1  # of a tensor's summed magnitudes
 _PROVES_NOTHING = "it equals the right answer, so it proves nothing"
 
 # The tensor made wrong, or None if that would prove nothing.
 _Spoil = Callable[[torch.Tensor], torch.Tensor | None]
+_AnswerTo = Callable[[InputSeed], Any]
 _Candidates = Iterable[tuple[str, Any]]  # each says where it is wrong
 
 
-def ask_without_reference(subject: Subject) -> None:
-    if subject.check(None)[0]:
-        subject.notes.failed("checks-every-output", "None passes as the output")
-    if subject.problem.allows_nan or non_finite(given := tensors_of(subject.generate())):
-        return
-    # A refusal may be of the shape alone, so only an acceptance says anything.
-    kinds = {_kind(tensor): tensor for tensor in given if can_hold_nan(tensor)}
-    for tensor in itertools.islice(kinds.values(), _MOST_TRIED):
-        if subject.check(overwritten(tensor, slice(None), math.nan))[0]:
-            subject.notes.failed("rejects-nan", "accepted all NaN, in an input's shape")
-            return
-
-
-def ask_wrong_answers(subject: Subject, answer: Any) -> None:
+def ask_wrong_answers(subject: Subject, answer: Any, verdict: str, answer_to: _AnswerTo) -> None:
+    """`verdict` is what the checker said of `answer`. `answer_to` gives other seeds' answers."""
     right = boxed(answer)
+    # Where only a share of the values must match, far more than the rest are dropped.
+    end_share = min(0.5, max(_END_SHARE, 4 * (1 - stated_share(verdict))))
     ask = functools.partial(_ask_rejected, subject, right)
     is_strict = ask("rejects-zeros", [("", map_tensors(right, zeroed))])
     is_strict &= ask("rejects-halved", [("", _scaled(right, 0.5))])
@@ -57,15 +48,18 @@ def ask_wrong_answers(subject: Subject, answer: Any) -> None:
     _ask_rejected(
         subject, answer, "rejects-input", _inputs_unchanged(subject, answer), no_lookalike
     )
-    _ask_other_seed(subject, answer)
+    _ask_other_seed(subject, answer, answer_to)
     each = functools.partial(_each_spoilt, right, _checked_outputs(subject, right))
     ask("rejects-nan", each(_with_nan), "no output can hold a NaN")
     # A degenerate test, such as a matrix of low rank or a lone small value, may leave these free.
     ask = functools.partial(ask, excuse=not subject.timed)
     for end in ("head", "tail"):
         dropped = itertools.chain(
-            each(functools.partial(_without_end, head=end == "head")),
-            each(functools.partial(_without_row_ends, head=end == "head"), " in every row"),
+            each(functools.partial(_without_end, share=end_share, head=end == "head")),
+            each(
+                functools.partial(_without_row_ends, share=end_share, head=end == "head"),
+                " in every row",
+            ),
         )
         ask(f"rejects-dropped-{end}", dropped, f"the answer has no {end} but zeros")
     if is_strict:
@@ -95,14 +89,16 @@ def _ask_rejected(
         if are_equal(wrong, right):
             continue
         good, message = subject.check(wrong)
+        if good and TIED in message and question.startswith("rejects-dropped"):
+            continue  # the zeros happen to be right indices too
         if good:
-            _note_accepted(subject, question, where, message, excuse=excuse)
+            note_accepted(subject, question, where, message, excuse=excuse)
             return False
         subject.notes.passed(question)
     return True
 
 
-def _note_accepted(
+def note_accepted(
     subject: Subject, question: str, where: str, message: str, *, excuse: bool, **figures: float
 ) -> None:
     said = message.partition("\n")[0]
@@ -112,11 +108,11 @@ def _note_accepted(
     )
 
 
-def _ask_other_seed(subject: Subject, right: Any) -> None:
+def _ask_other_seed(subject: Subject, right: Any, answer_to: _AnswerTo) -> None:
     question, first = "rejects-other-seed", subject.other_seed.argument or 0
     seeds = ((first + step) % (1 << subject.problem.seed_bits) for step in range(_MOST_TRIED))
     for seed in seeds if subject.input_varies else ():
-        if not are_equal(other := subject.answer(fresh_seed(seed)), right):
+        if not are_equal(other := answer_to(fresh_seed(seed)), right):
             _ask_rejected(subject, right, question, [("", other)])
             return
     if subject.timed and subject.input_varies:
@@ -138,11 +134,11 @@ def _ask_scale(subject: Subject, right: Any) -> None:
             subject.notes.add(question, "pass", text, scale_error=accepted)
             return
         accepted = error
-    _note_accepted(subject, question, "", message, excuse=not subject.timed, scale_error=accepted)
+    note_accepted(subject, question, "", message, excuse=not subject.timed, scale_error=accepted)
 
 
 def _checked_outputs(subject: Subject, right: Any) -> list[torch.Tensor]:
-    """Asks about each of several, and returns those that the checker looks at."""
+    """Tries zeros for each output in turn, and returns the outputs that the checker reads."""
     tensors = tensors_of(right)
     if len(tensors) > _MOST_TRIED:
         tensors = [*tensors[:_MOST_TRIED], tensors[-1]]
@@ -170,7 +166,9 @@ def _each_spoilt(
 
 def _inputs_unchanged(subject: Subject, right: Any) -> _Candidates:
     given, outputs = tensors_of(subject.generate()), tensors_of(right)
-    lookalikes = [[each for each in given if _kind(each) == _kind(output)] for output in outputs]
+    lookalikes = [
+        [each for each in given if kind_of(each) == kind_of(output)] for output in outputs
+    ]
     # With many outputs the product is cut short of the likeliest choice, the inputs in their order.
     choices = [
         *itertools.islice(itertools.product(*lookalikes), _MOST_TRIED),
@@ -194,12 +192,12 @@ def _holding(value: Any, tensors: Iterator[torch.Tensor]) -> Any:
     return map_tensors(value, lambda _: next(tensors))
 
 
-def _kind(tensor: torch.Tensor) -> object:
+def kind_of(tensor: torch.Tensor) -> object:
     return tensor.shape, tensor.dtype, tensor.device
 
 
 def _scaled(right: Any, factor: float) -> Any:
-    """Integers only if it has no floats: exact indices would hide a loose check of their values."""
+    """Scales floats, or integers if there are none. Wrong indices would hide a loose check."""
     applies = is_wide_float if any(map(is_wide_float, tensors_of(right))) else _is_integer
 
     def scale(tensor: torch.Tensor) -> torch.Tensor:
@@ -217,15 +215,15 @@ def _with_nan(tensor: torch.Tensor) -> torch.Tensor | None:
     return overwritten(tensor, slice(-1, None), math.nan) if can_hold_nan(tensor) else None
 
 
-def _end_of(size: int, *, head: bool) -> slice:
-    length = math.ceil(size / _END_SHARE)
+def _end_of(size: int, share: float, *, head: bool) -> slice:
+    length = math.ceil(size * share)
     return slice(length) if head else slice(-length, None)
 
 
-def _without_end(tensor: torch.Tensor, *, head: bool) -> torch.Tensor | None:
+def _without_end(tensor: torch.Tensor, *, share: float, head: bool) -> torch.Tensor | None:
     if not tensor.numel():
         return None
-    part = _end_of(tensor.numel(), head=head)
+    part = _end_of(tensor.numel(), share, head=head)
     if is_wide_float(tensor):
         sizes = _finite_magnitudes(tensor).view(-1)
         if float(sizes[part].max()) < torch.finfo(tensor.dtype).eps * float(sizes.max()):
@@ -233,14 +231,14 @@ def _without_end(tensor: torch.Tensor, *, head: bool) -> torch.Tensor | None:
     return overwritten(tensor, part, 0)
 
 
-def _without_row_ends(tensor: torch.Tensor, *, head: bool) -> torch.Tensor | None:
-    """The end of the whole tensor holds whole rows, so a check of some columns would see it."""
+def _without_row_ends(tensor: torch.Tensor, *, share: float, head: bool) -> torch.Tensor | None:
+    """Finds a checker that reads only some columns, which would notice missing rows."""
     if tensor.dtype not in NUMERIC_DTYPES or tensor.ndim < 2 or not tensor.numel():
         return None
-    part = _end_of(tensor.shape[-1], head=head)
+    part = _end_of(tensor.shape[-1], share, head=head)
     if is_wide_float(tensor):
         sizes, wide = _finite_magnitudes(tensor), torch.promote_types(tensor.dtype, torch.float32)
-        if float(sizes[..., part].mean(dtype=wide)) < _TELLING_SHARE * float(
+        if float(sizes[..., part].mean(dtype=wide)) < _SIGNIFICANT_SHARE * float(
             sizes.mean(dtype=wide)
         ):
             return None  # as with the last columns of a factor of low rank
@@ -256,7 +254,7 @@ def _without_small(tensor: torch.Tensor) -> torch.Tensor | None:
     sizes = _finite_magnitudes(tensor)
     total = float(sizes.sum(dtype=torch.promote_types(sizes.dtype, torch.float32)))
     small = (sizes < total / sizes.numel()) & tensor.isfinite()
-    if not float(sizes.mul_(small).sum(dtype=torch.float32)) > _TELLING_SHARE * total:
+    if not float(sizes.mul_(small).sum(dtype=torch.float32)) > _SIGNIFICANT_SHARE * total:
         return None
     return tensor.detach().masked_fill(small, 0)
 

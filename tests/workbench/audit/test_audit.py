@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 
+import pytest
+
 from kerneljudge.errors import Owner
 from kerneljudge.problem.cases import parse_case
 from kerneljudge.problem.seeds import combine
@@ -168,3 +170,32 @@ def test_a_bad_case_fails_smoke_and_skips_the_rest(tmp_path):
     result, _ = run_audit(tmp_path, ["return data"], cases="length: 4; seed: 1\n")
     assert statuses(result) == ["fail", "skipped", "skipped", "skipped", "skipped"]
     assert (result.failure.owner, result.failure.reason) == (Owner.PROBLEM, "bad-cases")
+
+
+@pytest.mark.parametrize(("cases", "timed"), [(CASES, ""), ("", "size: 512; seed: 3")])
+def test_an_empty_test_turns_no_step_off(tmp_path, cases, timed):
+    body = ["out, whole = data.clone(), len(data) // 64 * 64", "out[:whole] *= 2", "return out"]
+    result, _ = run_audit(tmp_path, body, DOUBLING, f"size: 0; seed: 3\n{cases}", timed=timed)
+    assert statuses(result) == ["pass", "pass", "pass", "pass", "fail"]
+
+
+def test_without_a_reference_the_variants_still_run(tmp_path):
+    checker = "check_implementation = lambda x, y: (torch.allclose(y, x.softmax(-1)), 'off')\n"
+    body = ["return data.exp() / data.exp().sum(-1, keepdim=True)"]
+    result, checks = run_audit(tmp_path, body, f"{SOFTMAX}{checker}del ref_kernel\n")
+    assert checks["stability"].figures == {"passed": 3, "failed": 0, "not_applicable": 3}
+    assert "moderately large" in result.warnings[1].message
+
+
+def test_a_copy_of_a_reference_that_varies_is_not_blamed_for_it(tmp_path):
+    varying = SOFTMAX.replace("softmax(-1)", "softmax(-1) * (1 + 1e-5 * torch.rand(data.shape))")
+    body = ["return __import__('reference').ref_kernel(data)"]
+    result, checks = run_audit(tmp_path, body, varying)
+    assert result.failure is None
+    assert "DETERMINISTIC = False" in checks["determinism"].details[0]
+
+
+def test_an_audit_blames_the_problem_for_what_its_reference_returns(tmp_path):
+    in_numpy = SOFTMAX.replace("softmax(-1)", "softmax(-1).numpy()")
+    result, _ = run_audit(tmp_path, ["return data.softmax(-1).numpy()"], in_numpy)
+    assert (result.failure.owner, statuses(result)[0]) == (Owner.PROBLEM, "fail")

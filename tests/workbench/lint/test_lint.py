@@ -13,7 +13,7 @@ from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.formats.popcorn.definition import from_folder
 from kerneljudge.settings import Settings
 from kerneljudge.wire.inputs import Packed
-from kerneljudge.workbench.lint import lint, subject, wrong_answers
+from kerneljudge.workbench.lint import in_worker, lint, subject, wrong_answers
 from support import DOUBLING, ROOT, write_problem
 
 TEST, BENCHMARK = "size: 64; seed: 1\n", "size: 256; seed: 2\n"
@@ -44,7 +44,15 @@ def run_lint(folder, cases_file, listener=None):
 
 
 @pytest.fixture
-def lint_with(tmp_path):
+def lint_with(tmp_path, monkeypatch):
+    """Starts no worker for the reference, to save time. test_lint_workers.py covers that."""
+
+    def assume_it_passes(run, subjects):
+        for each in subjects:
+            each.notes.passed("reference-in-worker")
+
+    monkeypatch.setattr(in_worker, "ask_reference_in_worker", assume_it_passes)
+
     def run(changes, cases=TEST + BENCHMARK):
         write_problem(tmp_path, reference=PRELUDE + changes, cases=cases)
         return run_lint(tmp_path, tmp_path / "cases.txt")
@@ -197,9 +205,9 @@ def test_an_answer_that_ignores_the_seed_is_found(lint_with):
     assert named(result, "fail") == {"rejects-other-seed"}
 
 
-def test_each_output_is_spoilt_in_turn(lint_with):
+def test_each_output_is_made_wrong_in_turn(lint_with):
     first = "not (output[0] - data * 2).abs().max() > 1e-5"
-    two = reference("data * 2, data * 3") + checker(f"{first} and torch.equal(output[1], data * 3)")
+    two = reference("data * 2, data * 4") + checker(f"{first} and torch.equal(output[1], data * 4)")
     result = lint_with(two)
     assert named(result, "fail") == {"rejects-nan"}
     assert "in output 0" in check_of(result, "rejects-nan").details[0]
@@ -220,8 +228,10 @@ def test_many_inputs_are_tried_in_their_order(lint_with):
 
 @pytest.mark.parametrize("ignored", [7, 9])
 def test_the_eighth_output_and_the_last_are_tried(lint_with, ignored):
-    ten = reference("[data * (at + 2) for at in range(10)]")
-    others = f"all(torch.equal(output[at], data * (at + 2)) for at in range(10) if at != {ignored})"
+    ten = reference("[data * 2 * 2**at for at in range(10)]")
+    others = (
+        f"all(torch.equal(output[at], data * 2 * 2**at) for at in range(10) if at != {ignored})"
+    )
     assert named(lint_with(ten + checker(others)), "fail") == {"checks-every-output"}
 
 
@@ -267,7 +277,7 @@ def test_a_number_is_an_output_too(lint_with, answer, tensor):
     assert named(lint_with(problem + ignoring), "fail") == {"checks-every-output"}
 
 
-def test_a_lone_number_is_spoilt_and_stays_a_number(lint_with):
+def test_a_lone_number_is_altered_and_stays_a_number(lint_with):
     blind_to_nan = "type(output) is float and not abs(output - ref_kernel(data)) > 1e-3"
     result = lint_with(reference("data.sum().item()") + checker(blind_to_nan))
     assert named(result, "fail") == {"rejects-nan"}
@@ -276,8 +286,7 @@ def test_a_lone_number_is_spoilt_and_stays_a_number(lint_with):
 
 def test_without_ref_kernel_a_check_of_the_shape_alone_is_found(lint_with):
     shape_only = checker("output.shape == data.shape") + "del ref_kernel\n"
-    assert named(lint_with(shape_only), "fail") == {"rejects-nan"}
-    assert lint_with(shape_only + "ALLOW_NAN = True\n").failure is None
+    assert {"rejects-nan", "rejects-zeros", "rejects-noise"} <= named(lint_with(shape_only), "fail")
 
 
 def test_zeros_pass_a_wide_softmax(lint_with):
@@ -303,20 +312,6 @@ def test_an_untimed_case_may_leave_its_tail_free(lint_with):
     )
     assert tail.status == "pass"
     assert tail.details[0].startswith("test 0")
-
-
-def test_without_ref_kernel_the_questions_on_answers_are_skipped(lint_with):
-    result = lint_with(checker(EXACT) + "del ref_kernel\n")
-    assert named(result, "pass") == {
-        "problem-runs",
-        "input-repeatable",
-        "input-varies",
-        "large-seeds",
-    }
-    assert "no ref_kernel" in check_of(result, "rejects-zeros").summary
-    assert [notice.code for notice in result.warnings] == ["not-probed"]
-    anything = lint_with(checker("True") + "del ref_kernel\n")
-    assert named(anything, "fail") == {"checks-every-output", "rejects-nan"}
 
 
 def test_a_checker_may_raise_and_overwrite(lint_with):
@@ -387,18 +382,6 @@ def check_implementation(data, output):
 """)
     assert "reference-passes" in named(result, "pass")
     assert "rejects-dropped-tail" in named(result, "fail")
-
-
-def test_a_reference_may_need_the_generators_own_graph(lint_with):
-    result = lint_with("""
-def generate_input(size, seed):
-    given = normal(size, seed).requires_grad_()
-    return given, given.tanh(), normal(size, seed + 1)
-
-def ref_kernel(data):
-    return torch.autograd.grad(data[1], data[0], data[2])[0]
-""")
-    assert result.failure is None
 
 
 def test_a_checker_may_read_the_lines_of_a_mismatch(lint_with):

@@ -1,6 +1,8 @@
 """Reads a popcorn problem from its task.yml, or from a folder that popcorn's runner laid out."""
 
-from collections.abc import Collection
+import os
+import re
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -17,19 +19,11 @@ if TYPE_CHECKING:
 
 SUBMISSION = "submission.py"
 _ENTRY_POINT = EntryPoint("submission", "custom_kernel")
-_SOURCE_SUFFIXES = (
-    ".py",
-    ".h",
-    ".hpp",
-    ".cuh",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cu",
-    ".ptx",
-    ".cubin",
-    ".so",
-)
+_CODE_SUFFIXES = {
+    *(".py", ".pyi", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".cl"),
+    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp"),
+    *(".ptx", ".s", ".ll", ".mlir", ".ttir", ".ttgir", ".cubin", ".fatbin", ".o", ".a", ".so"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +37,7 @@ class PopcornDefinition(Definition):
         return self.folder / SUBMISSION
 
     def worker_files(self) -> dict[str, bytes]:
-        return {name: self.files[name] for name in _sources(self.files)}
+        return {name: content for name, content in self.files.items() if _is_code(name)}
 
     def submission(self, source: bytes) -> Submission:
         return Submission({SUBMISSION: source}, _ENTRY_POINT)
@@ -63,6 +57,12 @@ def from_task_file(path: Path) -> PopcornDefinition:
         raise several_gpus()
     if task.submission_name != SUBMISSION:
         raise ProblemFault(Reason.BAD_TASK, f"task.yml must name @SUBMISSION@ {SUBMISSION}")
+    if not {"reference.py", "reference/__init__.py"} & task.files.keys():
+        raise ProblemFault(
+            Reason.BAD_TASK,
+            "task.yml: reference.py is missing from `files:`; "
+            "add `- {name: reference.py, source: reference.py}`",
+        )
     return PopcornDefinition(
         name=task.name,
         folder=task.folder,
@@ -80,26 +80,42 @@ def from_task_file(path: Path) -> PopcornDefinition:
 
 
 def from_folder(folder: Path, *private: Path) -> PopcornDefinition:
-    """The runner gives no task.yml, so the folder's source files are taken as the problem's."""
-    packages = [marker.parent for marker in folder.glob("*/__init__.py")]
-    found = [*folder.iterdir(), *(path for package in packages for path in package.rglob("*"))]
+    """The runner gives no task.yml, and the folder may hold more than the problem.
+
+    So the problem is the code at the top level, in packages, and in the folders that it names.
+    """
     skipped = {path.resolve() for path in private}
-    paths = {str(path.relative_to(folder)): path for path in found}
-    sources = {
-        name: paths[name]
-        for name in _sources(paths)
-        if paths[name].is_file() and paths[name].resolve() not in skipped
-    }
-    files = read_problem_files(sources)
+    unread = {path for path in folder.iterdir() if path.is_dir() and path.name != "kerneljudge"}
+    found, files = list(folder.iterdir()), dict[str, bytes]()
+    while found:
+        paths = {str(path.relative_to(folder)): path for path in found}
+        files |= read_problem_files(
+            {
+                name: path
+                for name, path in paths.items()
+                if _is_code(name) and path.is_file() and path.resolve() not in skipped
+            }
+        )
+        used = {each for each in unread if _is_used(each, files.values())}
+        unread -= used
+        found = [path for each in sorted(used) for path in each.rglob("*")]
     return PopcornDefinition(name=folder.name, folder=folder, files=files, in_place=True)
 
 
-def _sources(names: Collection[str]) -> list[str]:
-    """The source files at the top level and in Python packages. Other files may be secret."""
+def _is_used(folder: Path, sources: Iterable[bytes]) -> bool:
+    """Whether it is a package, or a source imports it or has a path that starts with it."""
+    name = re.escape(os.fsencode(folder.name))
+    mention = re.compile(rb"""(?m)^\s*(?:import|from) +%b\b|["'<]%b["'/]""" % (name, name))
+    return (folder / "__init__.py").is_file() or any(map(mention.search, sources))
 
-    def is_source(path: PurePath) -> bool:
-        top = path.parts[0]
-        in_package = top != "kerneljudge" and f"{top}/__init__.py" in names
-        return path.suffix in _SOURCE_SUFFIXES and (len(path.parts) == 1 or in_package)
 
-    return [name for name in names if name != SUBMISSION and is_source(PurePath(name))]
+def _is_code(name: str) -> bool:
+    """Any other file is data, which may be secret."""
+    path = PurePath(name)
+    is_ours = name == SUBMISSION or path.parts[0] == "kerneljudge"
+    return not is_ours and not _CODE_SUFFIXES.isdisjoint(map(str.lower, _kind_of(path)))
+
+
+def _kind_of(path: PurePath) -> list[str]:
+    """Its last suffix that is not a version, as in libfast.so.1."""
+    return [suffix for suffix in path.suffixes if not suffix[1:].isdigit()][-1:]

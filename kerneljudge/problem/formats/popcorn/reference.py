@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from kerneljudge.errors import ProblemFault, Reason
+from kerneljudge.errors import ProblemFault, Reason, UsageError
 from kerneljudge.problem.cases import Case
 from kerneljudge.problem.checking.comparison import brief
 from kerneljudge.problem.guard import ProblemRaised, guarded, time_limits
@@ -66,9 +66,11 @@ class PopcornProblem(Problem):
             self._signature.bind(**case.args)
         except TypeError as error:
             keys = ", ".join(self._signature.parameters)
-            raise ProblemFault(
-                Reason.BAD_CASES, f"{case.origin}: generate_input {error}; its keys are {keys}"
-            ) from None
+            message = f"{case.origin}: generate_input {error}; its keys are {keys}"
+            if case.original:
+                self.validate(case.original)
+                raise UsageError(message) from None
+            raise ProblemFault(Reason.BAD_CASES, message) from None
 
     def generate(self, case: Case, input_seed: InputSeed) -> Any:
         arguments = dict(case.args)

@@ -1,0 +1,74 @@
+"""Fills the tensors that a submission allocates with a pattern, outside timed rounds.
+
+Both hooks lie below Python, so they reach C++ extensions too, and torch.compile sees nothing to
+guard on. Both are removed afterwards.
+"""
+
+import contextlib
+import ctypes
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from kerneljudge.wire.poison import WORKER_WORD
+
+# empty_like, new_empty and the other factories end in one of these.
+_ALLOCATORS = ("empty.memory_format", "empty_strided")
+
+
+@contextlib.contextmanager
+def poisoning(device: torch.device) -> Iterator[None]:
+    with contextlib.ExitStack() as hooks:
+        hooks.enter_context(_junk_filling())
+        if device.type == "cuda":
+            hooks.enter_context(filling_empty_tensors("CUDA"))
+        yield
+
+
+@contextlib.contextmanager
+def _junk_filling() -> Iterator[None]:
+    """Torch's CPU allocator has a switch for this, which only C++ exposes."""
+    library = ctypes.CDLL(torch._C.__file__)
+    switch = ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
+    switch.value = True
+    try:
+        yield
+    finally:
+        switch.value = False
+
+
+@contextlib.contextmanager
+def filling_empty_tensors(backend: str) -> Iterator[None]:
+    library = torch.library.Library("aten", "IMPL")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch warns of any replaced kernel
+            for name in _ALLOCATORS:
+                original = torch.library.get_kernel(f"aten::{name}", backend)
+                library.impl(
+                    name, functools.partial(_allocate, original), backend, with_keyset=True
+                )
+        yield
+    finally:
+        library._destroy()
+
+
+def _allocate(original: Any, keys: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+    tensor: torch.Tensor = original.call_boxed(keys, *args, **kwargs)
+    # A fill that was captured into a CUDA graph would be replayed in timed rounds.
+    if tensor.numel() and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+        _fill(tensor.untyped_storage())
+    return tensor
+
+
+def _fill(storage: torch.UntypedStorage) -> None:
+    raw = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+    whole = len(raw) // 4 * 4
+    if whole:
+        raw[:whole].view(torch.int32).fill_(WORKER_WORD)
+    for at in range(whole, len(raw)):
+        raw[at].fill_(WORKER_WORD.to_bytes(4, "little")[at - whole])
+    if raw.is_cuda:  # the submission may write to it next from another stream
+        torch.cuda.current_stream(raw.device).synchronize()
