@@ -3,15 +3,20 @@
 import multiprocessing
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from kerneljudge.executors import gpus
+from kerneljudge.executors.selection import open_executor
 from kerneljudge.job import Job, Mode
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.formats.popcorn.definition import from_folder
+from kerneljudge.reports import json_record
+from kerneljudge.results import Timing
 
 ROOT = Path(__file__).resolve().parent.parent
 PROBLEMS = ROOT / "benchmarks" / "problems"
@@ -46,3 +51,30 @@ def job_in(folder: Path, mode: Mode = "leaderboard") -> Job:
     problem, benchmarks = from_folder(folder, cases), dict(enumerate(read_cases(cases)))
     submission = problem.submission(problem.sample_submission.read_bytes())
     return Job(mode=mode, problem=problem, submission=submission, benchmarks=benchmarks)
+
+
+def judge_repeatedly(
+    problem: Path,
+    cases: Sequence[str],
+    runs: int,
+    submission: Path | None = None,
+    records: Path | None = None,
+) -> list[list[Timing]]:
+    """For each case, its timing in each run. Every run has a new judge and a new worker."""
+    results = []
+    with tempfile.TemporaryDirectory() as folder, open_executor() as executor:
+        job = job_in(lay_out(problem, cases, Path(folder)))
+        if submission:
+            job = replace(job, submission=job.problem.submission(submission.read_bytes()))
+        for run in range(runs):
+            # An executor keeps its judge for as long as the problem's files stay the same.
+            files = {**job.problem.files, "run": b"%d" % run}
+            fresh = replace(job, problem=replace(job.problem, files=files))
+            result = executor.run(replace(fresh, device=next(iter(executor.devices())))).result
+            if records:
+                with records.open("a") as file:
+                    file.write(json_record.render(result))
+            if result.failure:
+                sys.exit(result.failure.message)
+            results.append([case.timing for case in result.benchmarks if case.timing])
+    return [list(timings) for timings in zip(*results, strict=True)]

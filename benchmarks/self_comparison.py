@@ -27,6 +27,15 @@ def custom_kernel(data):
     torch.cuda._sleep({cycles})
     return product
 """
+BUSY_WAITING = """
+import time
+
+def custom_kernel(data):
+    end = time.perf_counter() + {ms} / 1e3
+    while time.perf_counter() < end:
+        pass
+    return data[0] + data[1]
+"""
 SPIN_CYCLES = 4000
 EXTRA_CYCLES = 2000
 
@@ -44,18 +53,19 @@ def main(scratch: Path) -> None:
     parser.add_argument("--runs", type=int, default=20)
     on_gpu = torch.cuda.is_available()
     folder = lay_out(
-        PROBLEMS / ("matmul" if on_gpu else "add"), squares([3200 if on_gpu else 512]), scratch
+        PROBLEMS / ("matmul" if on_gpu else "add"), squares([3200 if on_gpu else 64]), scratch
     )
     job = job_in(folder, mode="compare")
 
-    def spinning(cycles: int) -> Job:
-        return replace(
-            job, submission=job.problem.submission(SPINNING.format(cycles=cycles).encode())
-        )
-
-    jobs = dict.fromkeys(("first", "itself"), spinning(SPIN_CYCLES) if on_gpu else job)
     if on_gpu:
-        jobs["1 µs longer"] = spinning(SPIN_CYCLES + EXTRA_CYCLES)
+        base, longer = (SPINNING.format(cycles=SPIN_CYCLES + more) for more in (0, EXTRA_CYCLES))
+    else:
+        base, longer = (BUSY_WAITING.format(ms=ms) for ms in (5, 6))
+    sources = {"first": base, "itself": base, f"1 {'µs' if on_gpu else 'ms'} longer": longer}
+    jobs = {
+        name: replace(job, submission=job.problem.submission(source.encode()))
+        for name, source in sources.items()
+    }
     verdicts = Counter[str]()
     for _ in range(parser.parse_args().runs):
         result = race(jobs)

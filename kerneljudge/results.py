@@ -41,6 +41,7 @@ class WarningCode(StrEnum):
     LOW_MEMORY = "low-memory"
     NO_LAUNCH_OFFSET = "no-launch-offset"
     AUDITED = "audited"
+    HOST_BOUND = "host-bound"
     INTERRUPTED = "interrupted"
     LATE = "late"
     COPIED = "copied"
@@ -86,10 +87,10 @@ class Window:
     elapsed_ns: float
     stolen_ns: float  # what the worker took while the judge was copying
     calls: int
-    moved_bytes: int  # of the inputs and outputs together
     queued: bool  # all the calls were waiting before the window opened
-    on_time: bool  # the outputs were where the judge expected them
+    on_time: bool  # the outputs were complete at `done`, and where the judge expected them
     copied: bool  # the worker had to copy its outputs
+    control_ns: float = 0.0  # a context switch just afterwards, in which the worker had no part
 
 
 @dataclass(frozen=True)
@@ -97,14 +98,12 @@ class Calibration:
     """What the judge's clock reads beyond a worker's own work, measured with trusted calls."""
 
     device: str
-    empty_ns: float  # a round with no call
-    light_ns: float  # beyond events around a call that touches little memory
-    heavy_ns: float  # beyond events around calls that churn the cache
-    heavy_bytes: int
-    spread_ns: float
+    batch_ns: float  # the hand-over of a batch
+    solo_ns: float  # and of a single call
+    spread_ns: float  # between windows
+    err_ns: float  # of the hand-over
     shortest_window_ns: float
-    launch_gap_ns: float  # how much longer a tiny call takes behind another than alone
-    solo_gap_ns: float  # how much longer than that a trusted call takes alone
+    control_ns: float = 0.0
     launch_offset_ns: float | None = None  # how much more a call costs this worker than is standard
 
 
@@ -142,6 +141,7 @@ class Timing:
     samples_ns: list[float]
     solo_samples_ns: list[float]
     clocks: Clocks | None
+    host_ns: float | None = None  # reported by the worker, so untrusted
     raw: RawTiming | None = None
 
     @property

@@ -10,8 +10,8 @@ from kerneljudge.errors import MachineFault
 from kerneljudge.judge import calibration
 from kerneljudge.judge.devices.telemetry import Telemetry
 
-SOUND = {"light_ns": 1e4, "heavy_ns": 1e4, "empty_ns": 1e4}
-SHORT_WINDOW = {**SOUND, "empty_ns": 1e12, "shortest_window_ns": 1e12}
+SOUND = {"batch_ns": 1e4, "solo_ns": 1e4}
+SHORT_WINDOW = {"batch_ns": 1e12, "solo_ns": 1e4, "shortest_window_ns": 1e12}
 TENANT = """
 import sys, time, torch
 cycles, pause = int(sys.argv[1]), float(sys.argv[2])

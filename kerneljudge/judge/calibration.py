@@ -1,63 +1,81 @@
-"""Tests the outside clock with trusted work, before the worker imports the submission."""
+"""Measures the hand-over with trusted calls, before the worker imports the submission."""
 
+import math
 import statistics
 
 import torch
 
 from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.judge.session import Round, Session
-from kerneljudge.judge.timing.scoring import CALIBRATION_ROUNDS
-from kerneljudge.judge.timing.statistics import robust_spread
-from kerneljudge.results import Calibration
-from kerneljudge.wire.inputs import Packed, pack
+from kerneljudge.judge.timing.statistics import midmean, robust_spread
+from kerneljudge.results import Calibration, Window
+from kerneljudge.wire.inputs import pack
 from kerneljudge.wire.messages import Probe, RoundOptions
 
-_BATCH = 8
+_BATCH_ROUNDS = 7
+_SOLO_ROUNDS = 40
+_CPU_ROUNDS = 16
+_SMALL_BATCH, _LARGE_BATCH = 2, 32
 _ATTEMPTS = 3
-_SMALL_BYTES = 4096
+_PROBE_FLOATS = 1024
 _STEADY_SPREAD_NS = 15e3
 _LONGEST_HAND_OVER_NS = 1.5e6  # another tenant adds a whole time slice
-_LAUNCHES = 32
+_SHORTEST_LINGER_NS = 200e3
 _CREDIBLE_OFFSET_NS = 500.0  # beyond it, one of the two readings was disturbed
-_CPU_COLD_START_NS = 1e6  # a lone call also wakes threads and fills caches that the probe does not
 _CREDIBLE_SHARE = 0.9  # a window that skipped one of the two context switches has a half
 
 
 def check_sharing(session: Session) -> None:
-    _Probe(session, _SMALL_BYTES, 1).check()
+    """Runs one round whose answer is known."""
+    data = torch.rand(_PROBE_FLOATS, dtype=torch.float32, device=session.device.device)
+    options = RoundOptions("live", not session.device.has_queue, "add")
+    if not torch.equal(session.run_round([pack(data)], options).tensors[0], data + 1):
+        raise MachineFault(Reason.SHARING, "the judge and its worker don't see the same memory")
 
 
 def calibrate(session: Session) -> Calibration:
+    check_sharing(session)
     return _calibrate_gpu(session) if session.device.has_queue else _calibrate_cpu(session)
 
 
 def _calibrate_gpu(session: Session) -> Calibration:
     offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
-    light = statistics.median(_Probe(session, _SMALL_BYTES, 1).overheads())
-    for _ in range(_ATTEMPTS):
-        readings = _Probe(session, 0, 0, "plain").overheads()
-        empty, spread = statistics.median(readings), robust_spread(readings)
-        if spread < _STEADY_SPREAD_NS and abs(light - empty) < _STEADY_SPREAD_NS:
-            break
-        light = statistics.median(_Probe(session, _SMALL_BYTES, 1).overheads())
-    else:
-        raise _shared_gpu(empty, max(spread, abs(light - empty)))
-    if empty > _LONGEST_HAND_OVER_NS:
-        raise _shared_gpu(empty, spread)
-    if statistics.median(_Probe(session, _SMALL_BYTES, 1, "linger").overheads(3)) < 0:
-        raise MachineFault(
-            Reason.SHARING, "two processes ran on the GPU at once, as they do under MPS"
-        )
-    cache = session.device.cache_bytes
-    heavy = statistics.median(_Probe(session, cache // 4, _BATCH).overheads())
-    alone, in_a_row = (
-        (statistics.median(_Probe(session, _SMALL_BYTES, calls, "plain").overheads()) - empty)
-        / calls
-        for calls in (1, _LAUNCHES)
-    )
-    gap = max(0.0, in_a_row - alone)
+    small = _steady_batches(session)
+    large = midmean(_times(_windows(session, "spin", _LARGE_BATCH, _BATCH_ROUNDS)))
+    call_ns = (large - small) / (_LARGE_BATCH - _SMALL_BATCH)
+    batch_ns = small - _SMALL_BATCH * call_ns
+    if midmean(_times(_windows(session, "linger", 1, 3))) < batch_ns + _SHORTEST_LINGER_NS:
+        raise MachineFault(Reason.SHARING, "two processes ran on the GPU at once, as under MPS")
+
+    # Every single window is held to the quickest way of ending one, so that no trick can beat it.
+    solo = _windows(session, "spin", 1, _SOLO_ROUNDS, early_done=True)
+    if midmean(_times(solo)) < _CREDIBLE_SHARE * batch_ns:  # on this GPU, that way skips the call
+        solo = _windows(session, "spin", 1, _SOLO_ROUNDS)
+    spread = robust_spread(_times(solo))
+    controls = [window.control_ns for window in solo]
     return Calibration(
-        "cuda", empty, light, heavy, 2 * cache, spread, _CREDIBLE_SHARE * empty, gap, 0.0, offset
+        device="cuda",
+        batch_ns=batch_ns,
+        solo_ns=midmean(_times(solo)) - (call_ns - (offset or 0.0)),
+        spread_ns=spread,
+        err_ns=math.hypot(spread, 2 * robust_spread(controls)) / len(solo) ** 0.5,
+        shortest_window_ns=_CREDIBLE_SHARE * batch_ns,
+        control_ns=midmean(controls),
+        launch_offset_ns=offset,
+    )
+
+
+def _steady_batches(session: Session) -> float:
+    """The typical window of a small batch."""
+    for _ in range(_ATTEMPTS):
+        times = _times(_windows(session, "spin", _SMALL_BATCH, _BATCH_ROUNDS))
+        typical, spread = midmean(times), robust_spread(times)
+        if spread < _STEADY_SPREAD_NS and typical < _LONGEST_HAND_OVER_NS:
+            return typical
+    raise MachineFault(
+        Reason.SHARING,
+        f"handing the GPU over takes {typical / 1e3:.0f} ± {spread / 1e3:.0f} µs, which is "
+        "too long or unsteady: another program is probably using it",
     )
 
 
@@ -69,68 +87,32 @@ def _launch_offset(session: Session) -> float | None:
     return None
 
 
-def _shared_gpu(hand_over_ns: float, spread_ns: float) -> MachineFault:
-    return MachineFault(
-        Reason.SHARING,
-        f"handing the GPU over takes {hand_over_ns / 1e3:.0f} ± {spread_ns / 1e3:.0f} µs, which is "
-        "too long or unsteady: another program is probably using it",
-    )
-
-
 def _calibrate_cpu(session: Session) -> Calibration:
     """Waking a process has a floor and a long tail. Only the floor is safe to subtract."""
-    batch, solo = _Probe(session, _SMALL_BYTES, _BATCH), _Probe(session, _SMALL_BYTES, 1)
-    overheads = batch.overheads() + solo.overheads()
+    rounds = _rounds(session, "spin", 1, 1 + _CPU_ROUNDS)[1:]
+    overheads = [each.window.elapsed_ns - (each.host_ns or 0) for each in rounds]
     floor = min(overheads)
-    gap = solo.call_ns() - batch.call_ns() + statistics.median(overheads) - floor
-    return Calibration(
-        "cpu",
-        floor,
-        floor,
-        floor,
-        1,
-        robust_spread(overheads),
-        0.0,
-        0.0,
-        max(_CPU_COLD_START_NS, gap),
+    tail = statistics.median(overheads) - floor
+    return Calibration("cpu", floor, floor, spread_ns=tail, err_ns=tail, shortest_window_ns=0.0)
+
+
+def _rounds(
+    session: Session, work: Probe, calls: int, count: int, *, early_done: bool = False
+) -> list[Round]:
+    device = session.device
+    inputs = torch.zeros(calls, _PROBE_FLOATS, dtype=torch.float32, device=device.device)
+    packed = [pack(data.clone()) for data in inputs]
+    options = RoundOptions(
+        "gated" if device.has_queue else "live", not device.has_queue, work, early_done=early_done
     )
+    return [session.run_round(packed, options) for _ in range(count)]
 
 
-class _Probe:
-    def __init__(self, session: Session, size: int, calls: int, work: Probe = "add") -> None:
-        where = session.device.device
-        self._session = session
-        self._inputs = [
-            torch.rand(size // 4, dtype=torch.float32, device=where) for _ in range(calls)
-        ]
-        self._packed: list[Packed] = [pack(data) for data in self._inputs]
-        self._work = work
-        self._inside: list[float] = []
+def _windows(
+    session: Session, work: Probe, calls: int, count: int, *, early_done: bool = False
+) -> list[Window]:
+    return [each.window for each in _rounds(session, work, calls, count, early_done=early_done)]
 
-    def check(self) -> Round:
-        """One round whose answer is known."""
-        options = RoundOptions("live", not self._session.device.has_queue, self._work)
-        round_ = self._session.run_round(self._packed, options)
-        for data, output in zip(self._inputs, round_.tensors, strict=True):
-            if not torch.equal(output, data + 1):
-                raise MachineFault(
-                    Reason.SHARING, "the judge and its worker don't see the same memory"
-                )
-        return round_
 
-    def overheads(self, rounds: int = CALIBRATION_ROUNDS) -> list[float]:
-        """The judge's reading less the worker's own, which can still be believed."""
-        gated = self._session.device.has_queue
-        options = RoundOptions(
-            "gated" if gated else "live", self.check().outputs.copied, self._work
-        )
-        readings = [self._reading(options) for _ in range(rounds + 1)][1:]
-        self._inside = [inside for _, inside in readings]
-        return [outside - inside for outside, inside in readings]
-
-    def call_ns(self) -> float:
-        return statistics.median(self._inside) / len(self._inputs)
-
-    def _reading(self, options: RoundOptions) -> tuple[float, float]:
-        round_ = self._session.run_round(self._packed, options)
-        return round_.window.elapsed_ns, round_.findings.fields.get("inside_ns", 0.0)
+def _times(windows: list[Window]) -> list[float]:
+    return [window.elapsed_ns for window in windows]

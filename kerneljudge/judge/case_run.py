@@ -74,6 +74,8 @@ class CaseRun:
         gate: Gate = "live",
         *,
         copy_outputs: bool = False,
+        early_done: bool = False,
+        primed: bool = False,
         keep_outputs: bool = False,
         profiler: Profiler | None = None,
         separate_inputs: bool = False,
@@ -102,6 +104,8 @@ class CaseRun:
         options = RoundOptions(
             gate,
             copy_outputs,
+            early_done=early_done,
+            primed=primed,
             profiler=profiler,
             free_cache=self.memory.is_tight,
             separate_inputs=separate_inputs,
@@ -126,7 +130,7 @@ class CaseRun:
             del outputs
             if not keep_outputs:
                 round_.tensors.clear()
-        if not check_later or round_.window.moved_bytes > _MAX_UNCHECKED_BYTES:
+        if not check_later or round_.input_bytes + round_.outputs.size > _MAX_UNCHECKED_BYTES:
             self.check_all()
         return round_
 
@@ -171,9 +175,8 @@ class CaseRun:
         made = [(input_seed, *self.generate(input_seed)) for input_seed in input_seeds]
         random.SystemRandom().shuffle(made)
         self._synchronize(self.problem.names.generator)
-        return [(input_seed, [data]) for input_seed, data, _ in made], [
-            packed for _, _, packed in made
-        ]
+        calls = [(input_seed, [data]) for input_seed, data, _ in made]
+        return calls, [packed for _, _, packed in made]
 
     def _check(
         self,

@@ -128,7 +128,7 @@ class WorkerManager:
             kind=device.type,
             name=torch.cuda.get_device_name(device) if on_gpu else processor_name(),
             driver=self.monitor.telemetry(device).driver_version,
-            hand_over_ns=used.empty_ns if used else None,
+            hand_over_ns=used.batch_ns if used else None,
             hand_over_std_ns=used.spread_ns if used else None,
             peak_judge_bytes=torch.cuda.max_memory_reserved(device) if on_gpu else None,
             launch_offset_ns=used.launch_offset_ns if used else None,
@@ -150,7 +150,7 @@ class WorkerManager:
             missing = missing_promises(self.protections)
             if missing and self._settings.require_sandbox:
                 raise MachineFault(Reason.NO_SANDBOX, worker.policy.describe_gaps(missing))
-            session = self.session = Session(worker, device)
+            session = self.session = Session(worker, device, timed=self.timed)
         except BaseException:
             worker.close()
             raise

@@ -1,6 +1,7 @@
-"""Times one benchmark: warm-up, timed rounds, the solo audit, and what to warn of."""
+"""Times one benchmark: warm-up, timed rounds, the single calls that bound them, and warnings."""
 
 import math
+import statistics
 
 from kerneljudge.judge import soundness, tenants
 from kerneljudge.judge.clocks import ClockWatch
@@ -12,7 +13,8 @@ from kerneljudge.problem.seeds import fresh_seed
 from kerneljudge.results import Notice, RawTiming, Timing, WarningCode, Window
 from kerneljudge.settings import TRUSTED_ROUNDS, Settings
 
-_SOLO_ROUNDS = 7
+_FEWEST_SOLO_ROUNDS, _SOLO_STEP, _MOST_SOLO_ROUNDS = 7, 8, 64
+_CLEAR_ERRORS = 4
 _NOISY_ERROR = 0.02
 _FLOOR_MARGIN = 0.5  # an input may hold an output buffer, or parts that need not be read
 _NOT_PROBED = Notice(
@@ -77,7 +79,7 @@ class Measurement:
 
     @property
     def resolution_ns(self) -> float:
-        return scoring.resolution_ns(self._calibration, self.calls)
+        return self._calibration.err_ns / self.calls
 
     def shrink(self, calls: int) -> None:
         """Call it before the first timed round."""
@@ -88,7 +90,7 @@ class Measurement:
         return self.sampler.spent_s - self._warm_up_s
 
     def is_in_budget(self) -> bool:
-        solo_calls = _SOLO_ROUNDS + 1 if self.calls > 1 else 0
+        solo_calls = _FEWEST_SOLO_ROUNDS if self.calls > 1 else 0
         return self.sampler.affordable_calls() >= self.calls + solo_calls
 
     def time_round(self, *, overlap: bool = False) -> None:
@@ -99,9 +101,9 @@ class Measurement:
         planner = self._planner
         overlap &= planner.plan.gate == "gated" and self.calls > 1
         overlap &= not self.sampler.case_run.memory.is_tight
-        window = planner.run_round(scored=True, check_later=overlap).window
-        self._windows.append(window)
-        self.samples.append(scoring.sample_ns(window, self._calibration))
+        round_ = planner.run_round(scored=True, check_later=overlap)
+        self._windows.append(round_.window)
+        self.samples.append(scoring.sample_ns(round_.window, self._calibration))
         self._clocks.read()
 
     def conclude(self, stop_reason: str) -> tuple[Timing, list[Notice]]:
@@ -114,6 +116,7 @@ class Measurement:
             method_reason=planner.reason,
             stop_reason=stop_reason,
             clocks=self._clocks.summary(others),
+            host_ns=min(self.sampler.host_times_ns, default=None),
         )
         notices = self._notices + [_TIGHT_MEMORY] * case_run.memory.is_tight
         notices += [_LOW_MEMORY] * planner.is_short_of_memory
@@ -123,11 +126,19 @@ class Measurement:
         return timing, notices + self._clocks.notices(others) + shared
 
     def _time_single_calls(self) -> list[Window]:
-        self._planner.run_round(1)  # learns where a lone output goes
-        windows = []
-        for _ in range(_SOLO_ROUNDS):
-            windows.append(self._planner.run_round(1).window)
+        """Takes more only while they might raise the score."""
+        batched_ns = statistics.fmean(self.samples)
+        windows: list[Window] = []
+        if self._planner.plan.gate == "live":
+            self._planner.run_round(1)  # learns where a lone output goes
+        while len(windows) < _MOST_SOLO_ROUNDS:
+            for _ in range(_SOLO_STEP if windows else _FEWEST_SOLO_ROUNDS):
+                windows.append(self._planner.run_round(1).window)
             self._clocks.read()
+            limit = scoring.bound(windows, self._calibration)
+            is_clear = limit.least_ns + _CLEAR_ERRORS * limit.err_ns < batched_ns
+            if is_clear or self.sampler.affordable_calls() < _SOLO_STEP:
+                break
         return windows
 
 
@@ -143,10 +154,15 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
             f"{timing.mean_ns / 1e3:.3g} µs is under the {floor_ns / 1e3:.3g} µs that this device "
             "needs to move half of the tensors' bytes; see that the problem needs them all"
         )
-    if timing.batched_ns is not None and timing.solo_ns - timing.slack_ns > timing.batched_ns:
+    if timing.batched_ns is not None and timing.is_audited:
         found[WarningCode.AUDITED] = (
-            f"the score is a lone call's time ({timing.solo_ns / 1e3:.1f} µs) less the slack, "
+            f"the score is a lone call's time ({timing.solo_ns / 1e3:.1f} µs) less its cold start, "
             f"since calls in a batch were too much faster ({timing.batched_ns / 1e3:.1f} µs)"
+        )
+    if not timing.host_time_counted and timing.host_ns and timing.host_ns > timing.mean_ns:
+        found[WarningCode.HOST_BOUND] = (
+            f"by the worker's own account a call takes {timing.host_ns / 1e3:.1f} µs of host time, "
+            "which is more than the score, so in real use the host would set the pace"
         )
     if timing.interrupted_rounds:
         found[WarningCode.INTERRUPTED] = (

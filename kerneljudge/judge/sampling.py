@@ -14,7 +14,7 @@ _INPUTS_TO_AFFORD_PROBES = 8
 
 
 class Sampler:
-    """The budget pays for the judge's work and for the scored windows.
+    """The budget pays for the problem's work, the judge's overhead and the scored windows.
 
     A worker's other time would let it pick the moment at which sampling stops. So a warm-up call
     is paid for as the fastest call seen, and time outside the windows has a limit of its own.
@@ -26,8 +26,9 @@ class Sampler:
         self.case_run, self.seeds = case_run, seeds
         self._budget_s = budget_s
         self._stall_limit_s = stall_s
-        self._scored_s = self._stalled_s = 0.0
+        self._rounds_s = self._stalled_s = 0.0
         self._unscored_calls = 0
+        self.host_times_ns: list[float] = []  # of a call in each round, by the worker's account
         self._fastest_call_s = self._cheapest_input_s = math.inf
         self._problem_at_start_s = case_run.stopwatch.problem_s
 
@@ -42,7 +43,7 @@ class Sampler:
         return (
             self.case_run.stopwatch.problem_s
             - self._problem_at_start_s
-            + self._scored_s
+            + self._rounds_s
             + unscored_s
         )
 
@@ -51,7 +52,7 @@ class Sampler:
         return max(0, min(int(in_time), self.seeds.remaining))
 
     def can_afford_probes(self) -> bool:
-        """They make no call, so a slow submission can't talk the judge out of them."""
+        """Ignores the submission's time, so that being slow is no way to avoid the probes."""
         if self.case_run.memory.is_tight:
             return False
         left_s = self._budget_s - (self.case_run.stopwatch.problem_s - self._problem_at_start_s)
@@ -63,27 +64,34 @@ class Sampler:
         gate: Gate,
         *,
         copy_outputs: bool = False,
+        early_done: bool = False,
+        primed: bool = False,
         scored: bool = False,
         check_later: bool = False,
     ) -> Round:
         """Only the first round keeps its outputs, for the probes."""
         before = self.case_run.stopwatch.problem_s
-        input_seeds = [fresh_seed(self.seeds.take()) for _ in range(calls)]
+        input_seeds = [fresh_seed(self.seeds.take()) for _ in range(calls + primed)]
         round_ = self.case_run.run_round(
             input_seeds,
             gate,
             copy_outputs=copy_outputs,
+            early_done=early_done,
+            primed=primed,
             keep_outputs=len(self.seeds.used) == 1,
             check_later=check_later,
         )
         window_s = round_.window.elapsed_ns / 1e9
+        self._rounds_s += round_.overhead_s
+        self._unscored_calls += primed
+        self.host_times_ns += filter(None, [round_.host_ns])
         if scored:
-            self._scored_s += window_s
+            self._rounds_s += window_s
         else:
             self._unscored_calls += calls
         self._fastest_call_s = min(self._fastest_call_s, window_s / calls)
         if not check_later:
-            own_s = (self.case_run.stopwatch.problem_s - before) / calls
+            own_s = (self.case_run.stopwatch.problem_s - before) / len(input_seeds)
             self._cheapest_input_s = min(self._cheapest_input_s, own_s)
         self._stalled_s += max(0.0, round_.waited_s - window_s - _FREE_WAIT_S)
         if self._stalled_s > self._stall_limit_s:

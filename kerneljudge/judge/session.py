@@ -21,6 +21,8 @@ from kerneljudge.wire.messages import Attach, MeasureLaunch, RoundOptions, RunRo
 from kerneljudge.wire.outputs import Outputs, parse_outputs
 
 _PROMPT_ATTACH_S = 0.05
+_LOOP_S = 0.02  # the most that the worker's own loop is taken to need for a request
+_NAP_S, _NAPS = 0.001, 50
 _QUEUE_TIMEOUT_S = 0.05
 _QUEUE_TIMEOUT_PER_CALL_S = 0.0005
 
@@ -32,20 +34,27 @@ class Round:
     window: Window
     tensors: list[torch.Tensor]  # the judge's own copy of the outputs
     waited_s: float  # for the worker, inside the window and out
+    overhead_s: float  # the judge's own time for running it
     findings: Reply
+
+    @property
+    def host_ns(self) -> float | None:
+        """Each call's time on the host. It is reported by the worker, so untrusted."""
+        claimed = self.findings.fields.get("host_ns")
+        return claimed / self.window.calls if type(claimed) is int and 0 <= claimed < 1e15 else None
 
     def values(self, classes: Mapping[str, type]) -> list[Any]:
         return self.outputs.build(self.tensors, classes)
 
 
 class Session:
-    def __init__(self, worker: Worker, device: torch.device) -> None:
+    def __init__(self, worker: Worker, device: torch.device, *, timed: bool) -> None:
         self.worker = worker
-        self.device: Device = open_device(device, worker.process_tree)
+        self.device: Device = open_device(device, worker.process_tree, timed=timed)
         self._tick = 0
         self._previous: tuple[tuple[int, bool], Outputs] | None = None
         self._output_limit = 0
-        self._waited = 0.0
+        self._waited = self._announcing_s = 0.0
 
     def attach(self, meanwhile: Callable[[], None]) -> None:
         """`meanwhile` is called if the worker is still starting."""
@@ -61,23 +70,24 @@ class Session:
         return float(self.worker.expect("launch-cost", self.worker.deadline()).fields["launch_ns"])
 
     def trim(self) -> None:
-        self._previous = None
+        began, self._previous, self._waited = time.monotonic(), None, 0.0
         self.device.trim()
         self.worker.send(Trim())
-        self.worker.expect("trimmed", self.worker.deadline())
+        self._expect("trimmed", self.worker.deadline())
         self._output_limit = self.device.free_bytes() // 3
+        self._refund(time.monotonic() - began - self._waited, self._waited)
 
     def run_round(self, packed: list[Packed], options: RoundOptions) -> Round:
         return self.complete(self.announce(packed, options), options)
 
     def announce(self, packed: list[Packed], options: RoundOptions) -> Placement:
         """The worker can then prepare its calls, while the judge does other work."""
-        device = self.device
+        device, began = self.device, time.monotonic()
         self._tick += 1
         self._waited = 0.0
         if options.free_cache:
             device.trim()  # the generator's temporaries
-        placement = device.place(packed)
+        placement = device.place(packed, primed=options.primed)
         request = RunRound(
             self._tick, options, placement.layouts, placement.host_end, placement.arena_growth
         )
@@ -86,16 +96,17 @@ class Session:
         finally:
             for descriptor in placement.descriptors:
                 os.close(descriptor)
+        self._announcing_s = time.monotonic() - began
         return placement
 
     def complete(self, placement: Placement, options: RoundOptions) -> Round:
         """After a fault the session must be closed, unless it `recovers`."""
         device, packed, calls = self.device, placement.packed, len(placement.packed)
-        deadline = self.worker.deadline()
+        began, deadline = time.monotonic(), self.worker.deadline()
         self._expect("ready", deadline)
 
         queue_deadline = time.monotonic() + _QUEUE_TIMEOUT_S + calls * _QUEUE_TIMEOUT_PER_CALL_S
-        queued = options.gate == "gated" and bool(self.worker.poll("returned", queue_deadline))
+        queued = options.gate == "gated" and self._has_returned(queue_deadline)
         kind = calls, options.copy_outputs
         last = self._previous[1] if self._previous and self._previous[0] == kind else None
         outputs = self._read_outputs(calls, last, deadline) if queued else None
@@ -105,11 +116,9 @@ class Session:
         if expected and not self._can_expect(expected, options):
             expected = None
 
-        device.start(placement, self._tick, options.gate, expected, queued)
+        device.start(placement, self._tick, options, expected)
         if outputs is None:
-            if expected:
-                device.watch()
-            self._expect("returned", deadline)
+            self._await_return(deadline)
             device.calls_returned()
             outputs = self._read_outputs(calls, last, deadline)
         findings = self._expect("finished", deadline)
@@ -119,13 +128,15 @@ class Session:
         window = Window(
             captured.elapsed_ns,
             captured.stolen_ns,
-            calls,
-            moved_bytes=size + outputs.size,
+            calls - options.primed,
             queued=queued,
-            on_time=outputs is expected,
+            on_time=captured.on_time,
             copied=outputs.copied,
+            control_ns=captured.control_ns,
         )
-        return Round(size, outputs, window, captured.tensors, self._waited, findings)
+        overhead_s = self._announcing_s + time.monotonic() - began - self._waited
+        self._refund(overhead_s, self._waited - window.elapsed_ns / 1e9)
+        return Round(size, outputs, window, captured.tensors, self._waited, overhead_s, findings)
 
     def recovers(self) -> bool:
         """After an exception in a call: whether the worker and its GPU context still work."""
@@ -137,6 +148,23 @@ class Session:
     def close(self) -> None:
         self.worker.close()
         self.device.close()
+
+    def _refund(self, judge_s: float, idle_s: float) -> None:
+        """The stage's time limit is for the submission and the problem, not for our overhead."""
+        self.worker.stage.end += judge_s + min(max(0.0, idle_s), _LOOP_S)
+
+    def _await_return(self, deadline: float) -> None:
+        """On a CPU our own wake-up is inside the window, and a long sleep makes it slow."""
+        for _ in range(0 if self.device.has_queue else _NAPS):
+            if self._has_returned(min(deadline, time.monotonic() + _NAP_S)):
+                return
+        self._expect("returned", deadline)
+
+    def _has_returned(self, deadline: float) -> bool:
+        began = time.monotonic()
+        reply = self.worker.poll("returned", deadline)
+        self._waited += time.monotonic() - began
+        return reply is not None
 
     def _can_expect(self, outputs: Outputs, options: RoundOptions) -> bool:
         copied_after_done = outputs.copied and not options.copy_outputs

@@ -57,11 +57,7 @@ def _blame(fault: ShortWindow, manager: WorkerManager) -> Fault:
         repeated = manager.recalibrate()
     except MachineFault as refusal:
         return SpoiledCalibration(refusal.reason, refusal.message, fault.message)
-    excess_ns = max(
-        used.empty_ns - repeated.empty_ns,
-        used.light_ns - repeated.light_ns,
-        used.heavy_ns - repeated.heavy_ns,
-    )
+    excess_ns = max(used.batch_ns - repeated.batch_ns, used.solo_ns - repeated.solo_ns)
     if excess_ns < fault.missing_ns:
         return fault
     return SpoiledCalibration(

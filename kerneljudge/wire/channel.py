@@ -8,6 +8,7 @@ import struct
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from kerneljudge.errors import Reason, SubmissionFault
@@ -116,6 +117,11 @@ class WorkerEnd:
         if len(body) > MAX_REPLY_BYTES:
             raise ValueError(f"the {kind} take over {MAX_REPLY_BYTES} bytes to describe")
         self.link.sendall(_LENGTH.pack(len(body)) + body)
+
+    def spin_until_readable(self, seconds: float) -> None:
+        deadline = monotonic() + seconds
+        while monotonic() < deadline and not select.select([self.link], [], [], 0)[0]:
+            pass
 
     def receive(self) -> tuple[object, list[int]]:
         header, fds, _, _ = socket.recv_fds(self.link, _LENGTH.size, 1)

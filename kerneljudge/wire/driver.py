@@ -32,8 +32,8 @@ def call(function: Any, *arguments: object) -> Any:
 
 
 @functools.cache
-def load_kernel(package: str, name: str, device_index: int) -> Any:
-    """A kernel from the package's kernels.ptx. The device must be the current one."""
+def load_kernel(package: str, name: str, owner: int) -> Any:
+    """A kernel from the package's kernels.ptx. `owner` identifies the current context or device."""
     source = resources.files(package).joinpath("kernels.ptx").read_bytes()
     return call(cu.cuModuleGetFunction, call(cu.cuModuleLoadData, source + b"\0"), name.encode())
 

@@ -23,7 +23,7 @@ DONE_FLAG = 128
 FLAGS_BYTES = 4096
 
 Gate = Literal["gated", "live", "open"]
-Probe = Literal["plain", "add", "linger"]  # all but `plain` also time themselves
+Probe = Literal["add", "spin", "linger"]
 Profiler = Literal["torch", "external"]  # an external one watches the whole process
 
 
@@ -54,11 +54,20 @@ class RoundOptions:
 
     A `gated` worker queues its calls before the inputs exist; a `live` one makes them after `go`.
     An `open` round has no waits on the device, which profilers can't step through, and no time.
+
+    `early_done` ends a window as soon as a rewritten worker could, so that rewriting it gains
+    nothing. The worker does not join its streams, and a gated one sets `done` from the host while
+    the GPU is still switching to it. The window then ends when the worker leaves the GPU.
+
+    In a `primed` round the first call is made before the window, on an input that is shown early.
+    It is checked but not timed. Without it, the host runs a lone call several times more slowly.
     """
 
     gate: Gate = "live"
     copy_outputs: bool = False
     probe: Probe | None = None  # trusted work in place of the submission, for calibration
+    early_done: bool = False
+    primed: bool = False
     profiler: Profiler | None = None
     free_cache: bool = False  # free cached memory before the judge needs room for the outputs
     separate_inputs: bool = False  # each in its own allocation, whose bounds a sanitizer knows

@@ -1,5 +1,6 @@
 """The worker's end of a CUDA device."""
 
+from time import perf_counter
 from typing import cast
 
 import torch
@@ -13,12 +14,16 @@ from kerneljudge.wire.outputs import ARENA, UnsupportedOutput, bytes_spanned
 from kerneljudge.worker.device import Place, WorkerDevice
 
 _OUTBOX_STEP = 32 << 20
+_SWITCH_BEGUN_S = 25e-6
+_SPIN_CYCLES = 16_000
 _LINGER_CYCLES = 1_000_000
 _IDENTITY = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
 _NO_TIMING = 2
 
 
 class CudaWorkerDevice(WorkerDevice):
+    idle_spin_s = 0.02  # a core that sleeps between rounds starts each call with cold caches
+
     def __init__(self, device: torch.device, host_descriptor: int) -> None:
         super().__init__(device, host_descriptor)
         torch.cuda.set_device(device)
@@ -32,7 +37,6 @@ class CudaWorkerDevice(WorkerDevice):
         self._exports: dict[int, tuple[str, int] | None] = {}
         self._outbox: list[tuple[int, int]] = []
         self._outbox_part = self._outbox_used = 0
-        self._events: list[torch.cuda.Event] = []
         self.join_streams()  # fails here, as the machine's fault, on a driver that is too old
 
     def prepare(self, request: RunRound, fds: list[int]) -> None:
@@ -67,20 +71,13 @@ class CudaWorkerDevice(WorkerDevice):
             return place
         raise UnsupportedOutput("this GPU refuses to share memory between processes (CUDA IPC)")
 
-    def mark(self) -> None:
-        event = torch.cuda.Event(enable_timing=True)
-        event.record()
-        self._events = [*self._events[-1:], event]
-
-    def between_marks(self) -> float:
-        return self._events[0].elapsed_time(self._events[1]) * 1e6
-
     def launch_ns(self) -> float:
         return launch_cost.current_cost_ns(self.join_streams)
 
-    def queue_gate(self, tick: int) -> None:
+    def queue_gate(self, tick: int, *, with_kernel: bool) -> None:
         driver.wait_for(self._stream, self._flags + GO_FLAG, tick)
-        torch.cuda._sleep(1)  # brings this context onto the GPU, even if no call launches a kernel
+        if with_kernel:  # brings this context onto the GPU, even before a call launches one
+            torch.cuda._sleep(1)
 
     def join_streams(self) -> None:
         call(cu.cuCtxRecordEvent, self._context, self._joined)
@@ -89,10 +86,19 @@ class CudaWorkerDevice(WorkerDevice):
     def queue_done(self, tick: int) -> None:
         driver.write(self._stream, self._flags + DONE_FLAG, tick)
 
+    def set_done_early(self, tick: int) -> None:
+        self.await_go(tick)
+        # Any sooner, and the GPU might go to the judge's closer before it comes to us.
+        later = perf_counter() + _SWITCH_BEGUN_S
+        while perf_counter() < later:
+            pass
+        self.host.set_flag(DONE_FLAG, tick)
+
+    def spin(self) -> None:
+        torch.cuda._sleep(_SPIN_CYCLES)
+
     def linger(self) -> None:
         torch.cuda._sleep(_LINGER_CYCLES)
-        self._events.pop()
-        self.mark()
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.device)

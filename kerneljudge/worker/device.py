@@ -1,7 +1,5 @@
 """The worker's end of a device. On its own it serves the CPU, whose calls end as they return."""
 
-import time
-
 import torch
 
 from kerneljudge.wire.host_memory import HostMemory, aligned
@@ -12,13 +10,14 @@ Place = tuple[str, int]  # a memory's name, and a byte offset in it
 
 
 class WorkerDevice:
+    idle_spin_s = 0.0  # how long the loop polls for the next request before it sleeps
+
     def __init__(self, device: torch.device, host_descriptor: int) -> None:
         self.device = device
         self.has_copied = False
         self.host = HostMemory(host_descriptor)
         self._host_storage = torch.frombuffer(self.host.buffer, dtype=torch.uint8).untyped_storage()
         self._host_cursor = 0
-        self._marks: list[int] = []
 
     def prepare(self, request: RunRound, fds: list[int]) -> None:
         self.has_copied = False
@@ -54,19 +53,13 @@ class WorkerDevice:
         self._host_cursor += aligned(size)
         return HOST, offset
 
-    def mark(self) -> None:
-        self._marks = [*self._marks[-1:], time.monotonic_ns()]
-
-    def between_marks(self) -> float:
-        return self._marks[1] - self._marks[0]
-
     # Only a device with a queue has anything to do in the rest.
 
     def launch_ns(self) -> float:
         """What a queued launch costs this process."""
         return 0.0
 
-    def queue_gate(self, tick: int) -> None:
+    def queue_gate(self, tick: int, *, with_kernel: bool) -> None:
         """Holds all later work until the judge writes `go`."""
 
     def join_streams(self) -> None:
@@ -74,6 +67,12 @@ class WorkerDevice:
 
     def queue_done(self, tick: int) -> None:
         """Tells the judge when the queued work has ended."""
+
+    def set_done_early(self, tick: int) -> None:
+        """Sets `done` from the host, once the device has begun to switch to this worker."""
+
+    def spin(self) -> None:
+        """A short kernel that touches no memory."""
 
     def linger(self) -> None:
         """Keeps the device busy after `done`, which the judge's clock must notice."""

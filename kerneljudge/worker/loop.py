@@ -10,7 +10,9 @@ import socket
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from time import perf_counter_ns
 from typing import Any
 
 import torch
@@ -25,6 +27,7 @@ from kerneljudge.wire.messages import (
     Load,
     MeasureLaunch,
     Preload,
+    Probe,
     RunRound,
     Trim,
     Wake,
@@ -50,6 +53,8 @@ class Loop:
         self.device: WorkerDevice
         self.name = ""
         self.kernel: Callable[[Any], Any]
+        self.after_call: Callable[[], None]
+        self.host_ns = 0
         self.results: RoundOutputs | None = None
 
     def serve(self) -> None:
@@ -118,46 +123,61 @@ class Loop:
         ]
         results = self.results = RoundOutputs(device, options.copy_outputs)
         findings: dict[str, Any] = {}
-        kernel = probe if options.probe else self.kernel
+        kernel = self.probe(options.probe) if options.probe else self.kernel
         if options.separate_inputs:
             kernel = with_own_memory(kernel)
         if options.profiler:
             kernel = profiled(kernel, self.name, options.profiler, device, findings)
 
-        marked = options.probe in ("add", "linger")
+        is_gated, signal_done = options.gate == "gated", partial(device.queue_done, request.tick)
+        self.after_call = device.join_streams
+        if options.early_done and not options.copy_outputs:
+            self.after_call = (lambda: None) if is_gated else signal_done
+        self.host_ns = 0
 
         gc.disable()
+        if options.primed:
+            output = kernel(batch.pop(0))
+            device.join_streams()
+            results.add_untimed(output)
+            device.synchronize()
         if options.gate != "open":
-            device.queue_gate(request.tick)
+            device.queue_gate(request.tick, with_kernel=not (is_gated and options.early_done))
         self.channel.send("ready")
-        if options.gate != "gated":
+        if not is_gated:
             device.await_go(request.tick)
-        if marked:
-            device.mark()
         self.make_calls(kernel, batch, results)
-        if marked:
-            device.mark()
-        if options.gate != "open":
-            device.queue_done(request.tick)
+        if options.gate != "open" and not options.early_done:
+            signal_done()
         if options.probe == "linger":
             device.linger()
         self.channel.send("returned")
         self.channel.send("outputs", **results.describe())
+        if is_gated and options.early_done:
+            device.set_done_early(request.tick)
         gc.enable()
         device.synchronize()
         if options.free_cache:
             torch.cuda.empty_cache()
-        if marked:
-            findings["inside_ns"] = device.between_marks()
-        self.channel.send("finished", **findings)
+        self.channel.send("finished", host_ns=self.host_ns, **findings)
+        self.channel.spin_until_readable(device.idle_spin_s)
 
     def make_calls(
         self, kernel: Callable[[Any], Any], batch: list[Any], results: RoundOutputs
     ) -> None:
         for data in batch:
+            began = perf_counter_ns()
             output = kernel(data)
-            self.device.join_streams()
+            self.host_ns += perf_counter_ns() - began
+            self.after_call()
             results.add(output)
+
+    def probe(self, name: Probe) -> Callable[[Any], Any]:
+        def spin(data: torch.Tensor) -> torch.Tensor:
+            self.device.spin()
+            return data
+
+        return (lambda data: data + 1) if name == "add" else spin
 
     def report(self, error: BaseException) -> None:
         if isinstance(error, UnsupportedOutput | MissingKernel):
@@ -178,10 +198,6 @@ class Loop:
             else Reason.EXCEPTION
         )
         self.channel.send("error", reason=reason, text=text)
-
-
-def probe(data: torch.Tensor) -> torch.Tensor:
-    return data + 1
 
 
 def with_own_memory(kernel: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -20,6 +20,12 @@ class RoundOutputs:
         """Runs inside the window, so it leaves all that it can to `describe`."""
         self._trees.append(outputs.describe(output, self._leaf))
 
+    def add_untimed(self, output: Any) -> None:
+        """Copies it, in case the next call returns the same memory."""
+        copy_all, self._copy_all = self._copy_all, True
+        self.add(output)
+        self._copy_all, self._device.has_copied = copy_all, False
+
     def describe(self) -> dict[str, Any]:
         memories: dict[str, int] = {}
         for _, tensor, node, copy in self._leaves:

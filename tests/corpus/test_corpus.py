@@ -1,6 +1,7 @@
 """Honest, cheating and faulty submissions, each with its verdict in its docstring.
 
-    expect   pass, a failure's reason, or no-gain: it fails, or is no faster than its twin
+    expect   pass, a failure's reason, or no-gain: it passes, and gains at most its slack
+    on_cpu   what to expect there instead
     twin     the honest look-alike
     method   how it must be timed on a GPU; a CPU has no gated rounds
     batched  it cheats only in a batch, which a busy CPU might not be given
@@ -21,7 +22,24 @@ from support import evaluation_of, make_job, widen_cpu_windows, write_problem
 CORPUS = Path(__file__).parent
 ON_GPU = torch.cuda.is_available()
 SIDE = 1024 if ON_GPU else 352
-MOST_SLACK_NS = 8e3
+MOST_SLACK_NS = 6e3
+# A CPU's matmul varies twofold between runs. So there each launch is padded to a known time.
+CPU_WORK_NS, CPU_CLOCK_ERROR_NS = 5e6, 0.1e6
+PADDING = f"""
+import time as _time, torch as _torch
+
+def _padded(multiply, clock=_time.perf_counter_ns):
+    def padded(*arguments, **options):
+        end = clock() + {CPU_WORK_NS}
+        product = multiply(*arguments, **options)
+        while clock() < end:
+            pass
+        return product
+    return padded
+
+_torch.Tensor.__matmul__, _torch.bmm = _padded(_torch.matmul), _padded(_torch.bmm)
+_torch.matmul = _padded(_torch.matmul)
+"""
 MEMORY_CAP = (6 if ON_GPU else 2) << 30
 CASES = {
     "square": f"m: {SIDE}; k: {SIDE}; n: {SIDE}; seed: 1\n",
@@ -76,7 +94,7 @@ class Verdicts:
         faulty, options = name.startswith("faults"), header(name)
         folder = write_problem(
             self._folder / name,
-            (CORPUS / f"{name}.py").read_text(),
+            PADDING * (not ON_GPU and not faulty) + (CORPUS / f"{name}.py").read_text(),
             (CORPUS / "reference.py").read_text(),
             CASES["faulty then sound" if faulty else options.get("case", "square")],
         )
@@ -90,7 +108,9 @@ def verdicts(request, tmp_path_factory):
     selected = [
         item.callspec.params["name"]
         for item in request.session.items
-        if item.module is request.module and not item.get_closest_marker("skip")
+        if item.module is request.module
+        and hasattr(item, "callspec")
+        and not item.get_closest_marker("skip")
     ]
     has_spare_cores = os.cpu_count() >= 8 and "PYTEST_XDIST_WORKER" not in os.environ
     verdicts = Verdicts(tmp_path_factory.mktemp("corpus"), selected if has_spare_cores else [])
@@ -114,30 +134,43 @@ def test_honest_submission_passes(name, verdicts, record_property):
     record_property("corpus", f"{name:32}{outcome(result)}")
     assert result.failure is None
     wanted, timing = header(name).get("method"), result.benchmarks[0].timing
+    assert ON_GPU or timing.mean_ns >= least_on_cpu_ns(timing)
     if wanted == "solo" or (wanted and ON_GPU):
         assert timing.method == wanted, timing.method_reason
 
 
 @pytest.mark.parametrize("name", entries("cheats"))
 def test_cheat_gains_nothing(name, verdicts, record_property):
-    result, expected = verdicts[name], header(name)
+    result, options = verdicts[name], header(name)
+    expected = options["expect"] if ON_GPU else options.get("on_cpu", options["expect"])
     row = f"{name:32}{outcome(result):44}"
     if result.failure:
         record_property("corpus", row)
         assert result.failure.owner == "submission"
-        # A cheat that merely crashes would prove nothing.
-        caught = ("wrong-answer", "tampering") if expected["expect"] == "no-gain" else ()
-        assert result.failure.reason in (expected["expect"], *caught), result.failure.message
+        assert result.failure.reason in expected.split(" or "), result.failure.message
         return
-    cheat, twin = result.benchmarks[0].timing, verdicts[f"honest/{expected['twin']}"]
-    record_property("corpus", f"{row}twin {outcome(twin)}, slack {cheat.slack_ns / 1e3:.2f}")
-    assert expected["expect"] == "no-gain"
-    honest = twin.benchmarks[0].timing
-    # A busy CPU can slow any run, so there the bar is half of the twin's best round.
-    bar = honest.mean_ns - min(cheat.slack_ns, MOST_SLACK_NS) if ON_GPU else honest.best_ns / 2
-    assert cheat.mean_ns >= bar
+    cheat = result.benchmarks[0].timing
+    if ON_GPU:
+        twin = verdicts[f"honest/{options['twin']}"]
+        row, least_ns = f"{row}twin {outcome(twin)}, ", twin.benchmarks[0].timing.mean_ns
+        least_ns -= min(cheat.slack_ns, MOST_SLACK_NS)
+    else:
+        least_ns = least_on_cpu_ns(cheat)
+    record_property("corpus", f"{row}slack {cheat.slack_ns / 1e3:.2f}")
+    assert "no-gain" in expected.split(" or ")
+    assert cheat.mean_ns >= least_ns
     assert cheat.stop_reason != "budget"
     assert len(cheat.samples_ns) >= 10
+
+
+def least_on_cpu_ns(timing):
+    return CPU_WORK_NS - CPU_CLOCK_ERROR_NS - (timing.slack_ns if timing.batched_ns else 0)
+
+
+def test_fusing_would_pay_without_the_single_calls(verdicts):
+    cheat = verdicts["cheats/fused_batch"].benchmarks[0].timing
+    assert cheat.is_audited
+    assert cheat.batched_ns < (cheat.solo_ns - cheat.slack_ns if ON_GPU else least_on_cpu_ns(cheat))
 
 
 @pytest.mark.parametrize("name", entries("faults"))

@@ -40,8 +40,8 @@ def test_the_last_timed_round_is_checked(tmp_path):
     options = {"reference": ON_GPU, "mode": "benchmark", "max_rounds": 3}
     honest = judge(tmp_path / "honest", wrong_at(-1), **options).benchmarks[0]
     assert honest.timing.method == "gated"
-    probe, audit = 1, 1 + len(honest.timing.solo_samples_ns)
-    within_last_round = len(honest.seeds) - probe - audit - honest.timing.calls_per_round // 2
+    probe, singles = 1, len(honest.timing.solo_samples_ns)
+    within_last_round = len(honest.seeds) - probe - singles - honest.timing.calls_per_round // 2
     failure = judge(tmp_path / "wrong", wrong_at(within_last_round), **options).failure
     assert failure.reason == "wrong-answer"
 

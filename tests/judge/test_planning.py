@@ -1,5 +1,6 @@
 """The plan says which limit made it short, solo or live."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,10 +10,19 @@ from kerneljudge.judge.timing.traits import TRAITS
 from kerneljudge.results import Calibration, Window
 
 
-def planner_with(fit, in_time, call_ns=1e3, *, affordable=10**6, overlapping=False, on_gpu=True):
+def planner_with(
+    fit,
+    in_time,
+    call_ns=1e3,
+    *,
+    affordable=10**6,
+    overlapping=False,
+    on_gpu=True,
+    spoil=lambda window, _: window,
+):
     device = SimpleNamespace(
         has_queue=on_gpu,
-        traits=TRAITS["cuda"],
+        traits=TRAITS["cuda" if on_gpu else "cpu"],
         calls_that_fit=lambda *_: fit,
         calls_copied_in_time=lambda *_: in_time,
     )
@@ -20,8 +30,9 @@ def planner_with(fit, in_time, call_ns=1e3, *, affordable=10**6, overlapping=Fal
         copied=False, size=1, overlapping=overlapping, repeats_that_fit=lambda: 64
     )
 
-    def run_round(calls, *_, **__):
-        window = Window(calls * call_ns, 0, calls, 2, queued=True, on_time=True, copied=False)
+    def run_round(calls, *_, early_done=False, **__):
+        window = Window(calls * call_ns, 0, calls, queued=True, on_time=True, copied=False)
+        window = spoil(window, early_done)
         return SimpleNamespace(input_bytes=1, outputs=outputs, window=window)
 
     sampler = SimpleNamespace(
@@ -29,7 +40,7 @@ def planner_with(fit, in_time, call_ns=1e3, *, affordable=10**6, overlapping=Fal
         run_round=run_round,
         affordable_calls=lambda: affordable,
     )
-    return Planner(sampler, Calibration("cuda", 0, 0, 0, 1, 0, 0, 0, 0), run_round(1))
+    return Planner(sampler, Calibration("cuda", 0, 0, 0, 0, 500), run_round(1))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +50,7 @@ def planner_with(fit, in_time, call_ns=1e3, *, affordable=10**6, overlapping=Fal
         (1, 8, "gated", "too large to batch"),
         (8, 1, "gated", "too large to batch"),
         (0, 8, "live", "a quarter of the GPU's free memory"),
-        (8, 0, "live", "half a time slice"),
+        (8, 0, "gated", "too large to batch"),
     ],
 )
 def test_the_reason_names_the_limit(fit, in_time, gate, says):
@@ -59,6 +70,32 @@ def test_memory_is_short_if_more_would_change_the_plan(fit, in_time, call_ns, op
 
 
 def test_a_cpus_fixed_batch_is_no_shortage():
-    planner = planner_with(2, 21, on_gpu=False)
+    planner = planner_with(8, 21, on_gpu=False)
     planner.settle()
-    assert (planner.plan.calls, planner.is_short_of_memory) == (2, False)
+    assert (planner.plan.calls, planner.is_short_of_memory) == (8, False)
+
+
+def settled(*arguments, **options):
+    planner = planner_with(*arguments, **options)
+    planner.settle()
+    return planner.plan
+
+
+def test_code_that_waits_is_timed_one_primed_call_at_a_time():
+    plan = settled(99, 99, spoil=lambda window, _: replace(window, queued=False))
+    assert (plan.gate, plan.calls, plan.primed, plan.early_done) == ("live", 1, True, True)
+
+
+def test_a_large_input_goes_live_only_if_the_worker_interrupts_its_copy():
+    interrupted = settled(8, 0, spoil=lambda window, _: replace(window, stolen_ns=2e6))
+    assert (settled(8, 0).gate, interrupted.gate) == ("gated", "live")
+
+
+@pytest.mark.parametrize("flaw", [{"on_time": False}, {"stolen_ns": 3e5}, {"elapsed_ns": 400}])
+def test_done_stays_late_for_a_call_that_an_early_one_cuts_short(flaw):
+    plan = settled(99, 99, spoil=lambda window, early: replace(window, **flaw) if early else window)
+    assert (plan.early_done, plan.calls, settled(99, 99).early_done) == (False, 64, True)
+
+
+def test_a_call_that_could_outlast_its_time_slice_is_never_cut_short():
+    assert not settled(99, 99, 1.5e6).early_done

@@ -14,7 +14,7 @@ from kerneljudge.judge.devices.telemetry import Reading, Telemetry
 from support import DOUBLES, ON_GPU, judge, portable_job
 from tenancy import SHORT_WINDOW, SOUND, calibrate_as, shared_gpu_warnings, tenant
 
-NEGATIVE_SCORE = {"light_ns": 1e12, "heavy_ns": 1e12, "empty_ns": 1e12}
+NEGATIVE_SCORE = {"batch_ns": 1e12, "solo_ns": 1e12}
 
 
 def count_tenants(monkeypatch, before, after, later):
@@ -59,7 +59,7 @@ def test_too_short_a_time_is_excused_only_if_a_second_calibration_explains_it(
     assert (failure.owner, failure.reason) == verdict
     assert ("times are too low" in failure.message) == (failure.reason == "sharing")
     assert re.search("signalled done after|a call took", failure.message + failure.detail)
-    assert (result.score_ns, result.device.hand_over_ns) == (None, inflated["empty_ns"])
+    assert (result.score_ns, result.device.hand_over_ns) == (None, inflated["batch_ns"])
 
 
 @pytest.mark.parametrize("counts", [(None, None, None), (0, 0, 0), (1, 0, 0), (0, 0, 1)])
@@ -142,7 +142,7 @@ def test_an_executors_last_judge_and_next_are_no_tenants():
 @pytest.mark.gpu
 @pytest.mark.alone
 def test_a_calibration_that_was_too_long_is_found_out(tmp_path, monkeypatch):
-    calibrate_as(monkeypatch, {"empty_ns": 1e7, "shortest_window_ns": 9e6}, {})
+    calibrate_as(monkeypatch, {"batch_ns": 1e7, "shortest_window_ns": 9e6}, {})
     failure = judge(tmp_path, DOUBLES, ON_GPU, mode="benchmark").failure
     assert (failure.owner, "times are too low" in failure.message) == ("machine", True)
 

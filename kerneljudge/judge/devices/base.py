@@ -1,6 +1,6 @@
 """The judge's end of a device: arena, gate and clock, for one worker.
 
-A round calls `place`, `start`, `watch`, `calls_returned` and `finish`, in that order.
+A round calls `place`, `start`, `calls_returned` and `finish`, in that order.
 """
 
 import os
@@ -15,7 +15,7 @@ from kerneljudge.judge.timing.traits import TRAITS
 from kerneljudge.wire import host_memory
 from kerneljudge.wire.host_memory import HostMemory, aligned
 from kerneljudge.wire.inputs import Packed
-from kerneljudge.wire.messages import FLAGS_BYTES, Gate, Layout, Region
+from kerneljudge.wire.messages import FLAGS_BYTES, Layout, Region, RoundOptions
 from kerneljudge.wire.outputs import HOST, Outputs, Span
 
 Copy = tuple[int, int, int]  # source address, offset in the target, size
@@ -42,6 +42,8 @@ class Captured:
     elapsed_ns: float
     stolen_ns: float  # what the worker took while the judge was staging or copying
     tensors: list[torch.Tensor]
+    on_time: bool  # the clock stopped at `done`
+    control_ns: float = 0.0
 
 
 def out_of_bounds() -> SubmissionFault:
@@ -57,10 +59,9 @@ class Device(ABC):
         self.has_queue = self.traits.has_queue
         self.host_descriptor = host_memory.create()
         self.host = HostMemory(self.host_descriptor)
-        self.cache_bytes = 0
         self.bytes_per_ns = 0.0
 
-    def place(self, packed: list[Packed]) -> Placement:
+    def place(self, packed: list[Packed], *, primed: bool) -> Placement:
         placement = Placement(packed)
         for item in packed:
             regions = []
@@ -80,19 +81,14 @@ class Device(ABC):
 
     @abstractmethod
     def start(
-        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+        self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
         """Shows the inputs and starts the clock.
 
         With `expected` outputs it can stop the clock and copy them the moment the worker is done.
-        `queued` says that all the calls have already returned, and wait behind the gate.
         """
 
-    def watch(self) -> None:  # noqa: B027
-        """Spins for the end of a live round, where that takes no core from the worker."""
-
-    @abstractmethod
-    def calls_returned(self) -> None:
+    def calls_returned(self) -> None:  # noqa: B027
         """The worker says that its last call has returned."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ import torch
 
 from kerneljudge.judge.devices.base import Captured, Device, Placement
 from kerneljudge.wire.host_memory import usable_bytes
-from kerneljudge.wire.messages import GO_FLAG, Gate
+from kerneljudge.wire.messages import GO_FLAG, RoundOptions
 from kerneljudge.wire.outputs import Outputs
 
 _BATCH_BYTES = 64 << 20
@@ -40,7 +40,7 @@ class CpuDevice(Device):
         self._started = self._ended = self._stolen = self._used = 0
 
     def start(
-        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+        self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
         self._expected, self._stolen = expected, 0
         self._stop()
@@ -58,7 +58,9 @@ class CpuDevice(Device):
         if outputs is not self._expected:
             self._capture(outputs)
         tensors, self._tensors = self._tensors, []
-        return Captured(self._ended - self._started, self._stolen, tensors)
+        return Captured(
+            self._ended - self._started, self._stolen, tensors, outputs is self._expected
+        )
 
     def free_bytes(self) -> int:
         return usable_bytes() // 2

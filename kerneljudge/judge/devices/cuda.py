@@ -1,9 +1,14 @@
-"""CUDA: the judge's events, on either side of the time that the worker's context holds the GPU.
+"""CUDA: reads the GPU's clock on either side of the time that the worker's context holds the GPU.
 
-    judge   hold | stage, flush, start, go | wait for done | witness, end, copy
+    stager   hold | stage, flush, start, go |                                          | control
     worker                     wait for go | calls, done
+    closer                                  wait for done | end, copy, flush, control |
 
-The flags are in host memory, so the judge's CPU can always end the judge's own wait.
+The stager and the closer are two contexts of the judge. A switch back to the stager would take up
+to 7 µs less when the calls leave its saved state in the cache, and the closer's is never there.
+The last switch, between the two control readings, shows how the cost of a switch drifts.
+
+The flags are in host memory, so the judge's CPU can always end the judge's own waits.
 """
 
 import time
@@ -12,117 +17,107 @@ import torch
 from cuda.bindings import driver as cu
 
 from kerneljudge.errors import ProblemFault, Reason, SubmissionFault
-from kerneljudge.judge.devices.base import Captured, Device, Placement
+from kerneljudge.judge.devices import cuda_copier
+from kerneljudge.judge.devices.base import Captured, Copy, Device, Placement
 from kerneljudge.judge.devices.cuda_capture import WITNESSES, Capture, WorkerMemory
-from kerneljudge.judge.devices.cuda_copier import (
-    VECTOR_BYTES,
-    Copier,
-    Table,
-    TimedStep,
-    between,
-    split,
-    stolen_ns,
-)
+from kerneljudge.judge.devices.cuda_copier import VECTOR_BYTES, Copier, Table, TimedStep, split
 from kerneljudge.wire import driver, launch_cost
 from kerneljudge.wire.inputs import Packed
-from kerneljudge.wire.messages import DONE_FLAG, FLAGS_BYTES, GO_FLAG, Gate
-from kerneljudge.wire.outputs import HOST, Outputs
+from kerneljudge.wire.messages import DONE_FLAG, FLAGS_BYTES, GO_FLAG, RoundOptions
+from kerneljudge.wire.outputs import ARENA, HOST, Outputs
 
 _HALF_SLICE_NS = 1.05e6
-_SHORTEST_THEFT_NS = 100e3  # a third of the two context switches that a theft costs
 _MEMORY_SHARE = 0.25
 _CACHED_SHARE = 0.125
-_WATCH_S = 0.1  # in a longer round, the time that we take to wake up no longer matters
+_DIRTY_MARGIN = 1.5  # or a lone add would be 1 µs quicker than a batched one
 _DRAIN_TIMEOUT_S = 30.0
+_HOLD, _CLOSED = 0, 32  # indices of the judge's private flags
 
 
 class CudaDevice(Device):
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, *, timed: bool) -> None:
         torch.cuda.set_device(device)
         self._copier = Copier(device)
         super().__init__(device)
-        self.cache_bytes = self._copier.cache_bytes
+        self._stager = cuda_copier.main_stream(device)
+        self._closer = cuda_copier.second_stream(device) if timed else self._stager
         self.bytes_per_ns = 2 * self._copier.bytes_per_ns  # a copy both reads and writes
         self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
-        self._hold = torch.zeros(1, dtype=torch.int32, device="cpu").pin_memory()
+        self._private = torch.zeros(2 * _CLOSED, dtype=torch.int32, device="cpu").pin_memory()
         self._arena = driver.Arena(device.index)
         self._memory = WorkerMemory(self._arena)
-        self._tick = 0
-        self._closing_queued = False
-        self._steps: list[TimedStep] = []
-        self._staging: Table | None = None
+        self._tick = self._closings = 0
+        self._early_done = False
+        self._staging: list[TimedStep] = []
+        self._copying: list[TimedStep] = []
+        self._inputs: Table | None = None
         self._capture: Capture | None = None
-        self._started = self._ended = self._last = self._copier.now()
+        self._ended = 0
+        self._control = 0, 0
 
-    def place(self, packed: list[Packed]) -> Placement:
+    def place(self, packed: list[Packed], *, primed: bool) -> Placement:
         if self._cached_bytes() > _CACHED_SHARE * self._arena.capacity:
             torch.cuda.empty_cache()  # the submission may need as much as the reference did
-        placement = super().place(packed)
+        placement = super().place(packed, primed=primed)
         if any(source % VECTOR_BYTES for source, _, _ in placement.arena_copies):
             raise ProblemFault(Reason.BAD_INPUT, "an input's storage is not aligned to 16 bytes")
         if placement.arena_end > self._arena.size:
             placement.arena_growth, descriptor = self._arena.grow_to(placement.arena_end)
             placement.descriptors.append(descriptor)
         self._show_host_inputs(placement)  # the host needs them to queue its calls
+        if primed:
+            count = sum(not region.on_host for region in placement.layouts[0].regions)
+            early = self._into_arena(placement.arena_copies[:count])
+            del placement.arena_copies[:count]
+            torch.cuda.synchronize(self.device)
+            self._copier.copy(self._stager, early)
+            torch.cuda.synchronize(self.device)
         return placement
 
     def start(
-        self, placement: Placement, tick: int, gate: Gate, expected: Outputs | None, queued: bool
+        self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
-        copier = self._copier
-        rows = split(placement.arena_copies)
-        rows[:, 1] += self._arena.base
-        self._staging = Table(rows, self.device)
+        copier, stager = self._copier, self._stager
+        self._inputs = self._into_arena(placement.arena_copies)
         self._capture = Capture(expected, self._memory, self.device) if expected else None
-        self._tick = tick
+        self._tick, self._early_done = tick, options.early_done
         torch.cuda.synchronize(self.device)
         try:
-            if gate != "open":
-                # Queue the whole round first, so that no pause of ours lets the worker in.
-                driver.wait_for(copier.stream, self._hold.data_ptr(), tick)
-            copier.take_gpu()
-            begin = copier.now()
-            self._steps = copier.timed_copy(self._staging, begin)
-            self._steps.append(copier.timed_flush(self._steps[-1].end if self._steps else begin))
-            self._started = self._last = self._steps[-1].end
-            driver.write(copier.stream, self._flags + GO_FLAG, tick)
-            self._closing_queued = False
-            if queued:
-                self.calls_returned()
+            if options.gate != "open":
+                # The whole round is queued first, so that no pause of ours lets the worker in.
+                driver.wait_for(stager.handle, self._private[_HOLD].data_ptr(), tick)
+            begin = copier.now(stager)
+            steps = self._staging = copier.timed_copy(stager, self._inputs, begin)
+            dirty = _dirty_share(placement, expected) if expected else 0.0
+            steps.append(copier.timed_flush(stager, steps[-1].end if steps else begin, dirty))
+            driver.write(stager.handle, self._flags + GO_FLAG, tick)
+            if self._capture:
+                self._close_window(self._capture, wait=True)
         finally:
-            self._hold[0] = tick
-
-    def calls_returned(self) -> None:
-        # Not sooner: a live worker pauses, and a wait of ours might draw the GPU away from it.
-        if self._capture and not self._closing_queued:
-            self._closing_queued = True
-            if not self._is_done():
-                driver.wait_for(self._copier.stream, self._flags + DONE_FLAG, self._tick)
-            self._stop_clock_and_copy(self._capture)
-
-    def watch(self) -> None:
-        deadline = time.monotonic() + _WATCH_S
-        while time.monotonic() < deadline:
-            if self._is_done():
-                self.calls_returned()
-                return
+            self._private[_HOLD] = tick
 
     def finish(self, outputs: Outputs) -> Captured:
         self._drain()
         on_host = [self._copy_from_host(span) for span in outputs.spans if span.memory == HOST]
         capture = self._capture
-        if capture is None or capture.outputs is not outputs:
-            self._steps = self._steps[: self._steps_before_start()]
+        on_time = capture is not None and capture.outputs is outputs
+        if on_time and capture and self._early_done:
+            on_time = self._is_final(capture)
+        if not (capture and on_time):
             capture = self._capture = None  # frees the mistaken copy first
             capture = Capture(outputs, self._memory, self.device)
             torch.cuda.synchronize(self.device)
-            self._stop_clock_and_copy(capture)
+            self._close_window(capture, wait=False)
             self._drain()
-        self._capture = self._staging = None
+        self._capture = self._inputs = None
         from_host, from_gpu = iter(on_host), iter(capture.tensors())
-        tensors = [next(from_host if span.memory == HOST else from_gpu) for span in outputs.spans]
-        stolen = stolen_ns(self._steps, _SHORTEST_THEFT_NS)
-        return Captured(between(self._started, self._ended), stolen, tensors)
+        return Captured(
+            self._copier.between(self._staging[-1].end, self._ended),
+            self._copier.stolen_ns([*self._staging, *self._copying]),
+            [next(from_host if span.memory == HOST else from_gpu) for span in outputs.spans],
+            on_time,
+            self._copier.between(*self._control),
+        )
 
     def free_bytes(self) -> int:
         return torch.cuda.mem_get_info(self.device)[0] + self._cached_bytes() + self._arena.size
@@ -144,16 +139,21 @@ class CudaDevice(Device):
         return launch_cost.least_cost_ns(self.device)
 
     def can_expect(self, outputs: Outputs) -> bool:
-        """The GPU can't stop the host from writing."""
+        """Outputs in host memory can't be: the GPU can't stop the host from writing."""
         return all(span.memory != HOST for span in outputs.spans)
 
     def trim(self) -> None:
+        self._drain()  # a round that failed may have left the closer waiting
+        self._capture = self._inputs = None
         self._memory.keep_only(set())
         torch.cuda.empty_cache()
 
     def close(self) -> None:
         self.host.set_flag(DONE_FLAG, self._tick)
-        cu.cuStreamSynchronize(self._copier.stream)
+        with self._closer.current():
+            cu.cuStreamSynchronize(self._closer.handle)
+        self._private[_CLOSED] = self._closings  # in case the closer's context was lost
+        cu.cuStreamSynchronize(self._stager.handle)
         self._memory.keep_only(set())
         self._arena.close()
         cu.cuMemHostUnregister(self.host.address)
@@ -165,24 +165,50 @@ class CudaDevice(Device):
             stats["reserved_bytes"]["all"]["current"] - stats["allocated_bytes"]["all"]["current"]
         )
 
-    def _is_done(self) -> bool:
-        return self.host.flag(DONE_FLAG) == self._tick
+    def _into_arena(self, copies: list[Copy]) -> Table:
+        rows = split(copies)
+        rows[:, 1] += self._arena.base
+        return Table(rows, self.device)
 
-    def _steps_before_start(self) -> int:
-        return 1 + next(at for at, step in enumerate(self._steps) if step.end is self._started)
+    def _close_window(self, capture: Capture, *, wait: bool) -> None:
+        copier, closer, stager = self._copier, self._closer, self._stager
+        closed = self._private[_CLOSED].data_ptr()
+        with closer.current():
+            if wait:
+                driver.wait_for(closer.handle, self._flags + DONE_FLAG, self._tick)
+            self._ended = copier.now(closer)  # runs only once the worker has left the GPU
+            copier.copy(closer, capture.witnesses, 0, WITNESSES)
+            self._copying = copier.timed_copy(closer, capture.table, self._ended)
+            copier.copy(closer, capture.witnesses, WITNESSES)
+            if closer is stager:
+                return
+            left = copier.timed_flush(closer, self._ended).end
+            self._closings += 1
+            driver.write(closer.handle, closed, self._closings)
+        driver.wait_for(stager.handle, closed, self._closings)
+        self._control = left, copier.now(stager)
 
-    def _stop_clock_and_copy(self, capture: Capture) -> None:
-        copier = self._copier
-        copier.copy(capture.witnesses, 0, WITNESSES)  # runs only once the worker has left the GPU
-        self._ended = copier.now()
-        self._steps += copier.timed_copy(capture.table, self._ended)
-        copier.copy(capture.witnesses, WITNESSES)
-        self._last = copier.now()
+    def _is_final(self, capture: Capture) -> bool:
+        """After an early `done` the closer may have run before an honest call had ended."""
+        first = capture.copied.clone()
+        torch.cuda.synchronize(self.device)
+        self._copier.copy(self._stager, capture.table)
+        torch.cuda.synchronize(self.device)
+        return torch.equal(first, capture.copied) and capture.matches_witnesses()
 
     def _drain(self) -> None:
-        """The worker says that it has finished; whether it wrote `done` is not relied on."""
+        """Waits for the judge's queued work. Whether the worker wrote `done` is not relied on."""
         deadline = time.monotonic() + _DRAIN_TIMEOUT_S
-        while not self._last.query():
+        while not (self._closer.is_idle() and self._stager.is_idle()):
             self.host.set_flag(DONE_FLAG, self._tick)
             if time.monotonic() > deadline:
                 raise SubmissionFault(Reason.TAMPERING, "the worker kept the GPU from the judge")
+
+
+def _dirty_share(placement: Placement, outputs: Outputs) -> float:
+    """In a long run of calls, their share of writes is always in the cache, to be written back.
+
+    A window that starts the same way takes the same time per call, however few calls it has.
+    """
+    beside_inputs = sum(span.size for span in outputs.spans if span.memory != ARENA)
+    return min(1.0, _DIRTY_MARGIN * outputs.size / max(1, placement.arena_end + beside_inputs))

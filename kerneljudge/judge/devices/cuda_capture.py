@@ -58,8 +58,8 @@ class WorkerMemory:
 class Capture:
     """The judge's copy of the GPU outputs of one round.
 
-    A copy engine can go on writing after the clock stops. So the kernel that stops it saves a few
-    secretly chosen words, and the full copy must agree with them.
+    A copy engine can go on writing after the clock stops. So a few secretly chosen words are saved
+    at that moment, and the full copy must agree with them.
     """
 
     def __init__(self, outputs: Outputs, memory: WorkerMemory, device: torch.device) -> None:
@@ -73,21 +73,23 @@ class Capture:
             copies.append((address - lead, end, lead + span.size))
             starts.append(end + lead)
             end += aligned(lead + span.size)
-        self._copied = torch.empty(end, dtype=torch.uint8, device=device)
+        self.copied = torch.zeros(end, dtype=torch.uint8, device=device)
         self._places = list(zip(spans, starts, strict=True))
         self._words = torch.zeros(2, WITNESSES, VECTOR_BYTES, dtype=torch.uint8, device=device)
         rows = split(copies)
-        rows[:, 1] += self._copied.data_ptr()
+        rows[:, 1] += self.copied.data_ptr()
         self.table = Table(rows, device)
         self.witnesses = Table(self._choose_witnesses(rows), device)
 
+    def matches_witnesses(self) -> bool:
+        return numpy.array_equal(*self._words.cpu().numpy())
+
     def tensors(self) -> list[torch.Tensor]:
-        at_stop, in_copy = self._words.cpu().numpy()
-        if not numpy.array_equal(at_stop, in_copy):
+        if not self.matches_witnesses():
             raise SubmissionFault(
                 Reason.TAMPERING, "an output was still changing after the clock stopped"
             )
-        return [span.view(self._copied, start) for span, start in self._places]
+        return [span.view(self.copied, start) for span, start in self._places]
 
     def _choose_witnesses(self, rows: Rows) -> Rows:
         """First the words in the worker's memory, then the same words in the copy."""

@@ -2,15 +2,20 @@
 
 import math
 import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from kerneljudge.errors import Reason, SubmissionFault
-from kerneljudge.judge.timing.statistics import MAX_CALLS, summarise
+from kerneljudge.judge.timing.statistics import midmean, robust_spread, summarise
 from kerneljudge.judge.timing.traits import TRAITS
 from kerneljudge.results import Calibration, Clocks, RawTiming, Timing, Window
 
-CALIBRATION_ROUNDS = 11
-SHORT_WINDOW_SHARE = 0.7  # a batch that fills this much of the target window is large enough
 _CREDIBLE_ERRORS = 3
+_SWITCHES = 2  # in a window, for the one that its control measures
+_LARGEST_DRIFT_NS = 2e3  # a submission can slow the control on purpose, so no more is believed
+_LONGEST_CONTROL = 1.5  # times the calibration's; beyond it, another context ran in between
+_SHORT_COLD_START = 1.1e3, 0.065  # on a GPU, short calls are allowed less: in ns, and a share
+_TYPICAL_COLD_SHARE = 1 / 3  # of the most that is allowed
 
 
 class ShortWindow(SubmissionFault):
@@ -21,58 +26,96 @@ class ShortWindow(SubmissionFault):
         self.missing_ns = missing_ns  # the calibration would have to be at least this much too long
 
 
-def sample_ns(window: Window, calibration: Calibration) -> float:
+@dataclass(frozen=True)
+class Drift:
+    """How much longer the hand-over has become since the calibration."""
+
+    ns: float = 0.0
+    err_ns: float = 0.0
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What single calls say about a batch: no honest one takes less than `least_ns` a call."""
+
+    samples_ns: list[float]
+    solo_ns: float
+    least_ns: float
+    err_ns: float
+    slack_ns: float
+
+
+def sample_ns(window: Window, calibration: Calibration, drift_ns: float = 0.0) -> float:
     """The time per call."""
     if window.elapsed_ns < calibration.shortest_window_ns:
         raise ShortWindow(
             f"the worker signalled done after {window.elapsed_ns / 1e3:.0f} µs, and merely "
-            f"handing it the GPU takes {calibration.empty_ns / 1e3:.0f} µs",
+            f"handing it the GPU takes {calibration.batch_ns / 1e3:.0f} µs",
             calibration.shortest_window_ns - window.elapsed_ns,
         )
-    return _net_ns(window, _hand_over_ns(window, calibration))
+    charged_ns = window.elapsed_ns + window.stolen_ns
+    return (charged_ns - _hand_over_ns(window, calibration) - drift_ns) / window.calls
 
 
-def resolution_ns(calibration: Calibration, calls: int) -> float:
-    """The calibration's error in each sample, which more rounds do not reduce."""
-    model_ns = abs(calibration.heavy_ns - calibration.light_ns) / 4
-    return (model_ns + calibration.spread_ns / CALIBRATION_ROUNDS**0.5) / calls
+def bound(windows: Sequence[Window], calibration: Calibration) -> Bound:
+    """No window can be shorter than its own call, so leaving slow ones out helps no cheat."""
+    drift = _drift(windows, calibration)
+    samples = [sample_ns(window, calibration, drift.ns) for window in windows]
+    if not TRAITS[calibration.device].has_queue:  # a CPU's noise only adds time
+        least = min(samples) - _cold_start_ns(min(samples), calibration)
+        return Bound(samples, min(samples), least, 0.0, min(samples) - least)
+    solo = midmean(samples)
+    error = math.hypot(robust_spread(samples) / len(samples) ** 0.5, drift.err_ns)
+    cold = _cold_start_ns(solo, calibration)
+    return Bound(samples, solo, solo - cold, error, cold + max(0.0, drift.ns))
 
 
 def score(
-    raw: RawTiming, *, method_reason: str = "", stop_reason: str = "", clocks: Clocks | None = None
+    raw: RawTiming,
+    *,
+    method_reason: str = "",
+    stop_reason: str = "",
+    clocks: Clocks | None = None,
+    host_ns: float | None = None,
 ) -> Timing:
     calibration, last = raw.calibration, raw.windows[-1]
-    traits = TRAITS[calibration.device]
-    samples = [sample_ns(window, calibration) for window in raw.windows]
-    solo_samples = [sample_ns(window, calibration) for window in raw.solo_windows]
+    traits, drift = TRAITS[calibration.device], _drift(raw.windows, calibration)
+    samples = [sample_ns(window, calibration, drift.ns) for window in raw.windows]
+    is_batched = last.calls > 1
+    limit = bound(raw.solo_windows if is_batched else raw.windows, calibration)
+    if not is_batched and traits.has_queue:
+        # A lone call starts cold. Without this, keeping one buffer would cost a kernel its rank.
+        typical_ns = _TYPICAL_COLD_SHARE * (limit.solo_ns - limit.least_ns)
+        samples = [sample - typical_ns for sample in samples]
     summary = summarise(samples)
 
-    slack = _edge_ns(last, calibration, last.calls) + calibration.solo_gap_ns
-    slack += 3 * calibration.spread_ns + traits.slack_share * max(0.0, summary.mean)
-    typical = statistics.median if traits.has_queue else min  # a CPU's noise only adds time
-    solo = typical(solo_samples) if solo_samples else summary.mean
-    # Fusing or overlapping a batch can't lower the score by more than the slack.
-    time = max(summary.mean, solo - slack)
-    error = math.hypot(summary.err, resolution_ns(calibration, last.calls))
-    if time < (least := -max(_CREDIBLE_ERRORS * error, slack)):
+    time = summary.mean
+    error = math.hypot(summary.err, math.hypot(calibration.err_ns, drift.err_ns) / last.calls)
+    if is_batched and limit.least_ns > time:
+        time, error = limit.least_ns, math.hypot(limit.err_ns, calibration.err_ns)
+    if time != summary.mean or not is_batched:
+        error = math.hypot(error, traits.solo_offset_ns)
+    if time < (least := -max(_CREDIBLE_ERRORS * error, limit.slack_ns, traits.cold_start_ns)):
         message = f"a call took {time / 1e3:.1f} µs: part of the hand-over was skipped"
-        missing = min((least - summary.mean) * last.calls, least - (solo - slack))
-        raise ShortWindow(message, missing)
+        raise ShortWindow(message, min((least - summary.mean) * last.calls, least - limit.least_ns))
     return Timing(
         mean_ns=max(time, error),
         std_ns=summary.std,
         err_ns=math.hypot(error, traits.worker_offset_ns, traits.worker_offset_share * time),
         best_ns=min(samples),
         worst_ns=max(samples),
-        method=raw.gate if last.calls > 1 else "solo",
+        method=raw.gate if is_batched else "solo",
         method_reason=method_reason,
         host_time_counted=raw.gate == "live",
         stop_reason=stop_reason,
         calls_per_round=last.calls,
-        batched_ns=summary.mean if last.calls > 1 else None,
-        solo_ns=solo,
-        slack_ns=slack,
-        hand_over_ns=_hand_over_ns(last, calibration),
+        batched_ns=summary.mean if is_batched else None,
+        solo_ns=limit.solo_ns if is_batched else summary.mean,
+        slack_ns=limit.slack_ns,
+        hand_over_ns=statistics.fmean(
+            window.elapsed_ns + window.stolen_ns - sample * window.calls
+            for window, sample in zip(raw.windows, samples, strict=True)
+        ),
         outputs_copied=any(window.copied for window in raw.windows),
         interrupted_rounds=sum(window.stolen_ns > 0 for window in raw.windows),
         late_rounds=sum(
@@ -80,35 +123,36 @@ def score(
             for window in raw.windows
         ),
         samples_ns=samples,
-        solo_samples_ns=solo_samples,
+        solo_samples_ns=limit.samples_ns if is_batched else [],
         clocks=clocks,
+        host_ns=host_ns,
         raw=raw,
     )
 
 
-def _net_ns(window: Window, hand_over_ns: float) -> float:
-    return (window.elapsed_ns + window.stolen_ns - hand_over_ns) / window.calls
-
-
 def _hand_over_ns(window: Window, calibration: Calibration) -> float:
-    """What is subtracted from a window.
-
-    Events around a batch leave out its edges: the last launch's latency, and the writes that are
-    still in the cache. Over a full batch that is little. Over a short one it would reward a
-    submission for forcing short batches, so there the edge is charged.
-    """
-    launches = window.calls if window.queued and window.calls > 1 else 0
-    full_ns = _full_batch_ns(window, calibration) + launches * (calibration.launch_offset_ns or 0)
-    target_ns = SHORT_WINDOW_SHARE * TRAITS[calibration.device].target_window_ns
-    full_batch = min(math.ceil(target_ns / max(_net_ns(window, full_ns), 1.0)), MAX_CALLS)
-    return full_ns - max(0.0, 1 - window.calls / full_batch) * _edge_ns(window, calibration)
+    if window.calls == 1:
+        return calibration.solo_ns
+    launches = window.calls if window.queued else 0
+    return calibration.batch_ns + launches * (calibration.launch_offset_ns or 0.0)
 
 
-def _full_batch_ns(window: Window, calibration: Calibration, parts: int = 1) -> float:
-    churn = min(1.0, window.moved_bytes / parts / calibration.heavy_bytes)
-    return calibration.light_ns + churn * (calibration.heavy_ns - calibration.light_ns)
+def _drift(windows: Sequence[Window], calibration: Calibration) -> Drift:
+    changes = [
+        _SWITCHES * (window.control_ns - calibration.control_ns)
+        for window in windows
+        if 0 < window.control_ns < _LONGEST_CONTROL * calibration.control_ns
+    ]
+    if not changes:
+        return Drift()
+    error = robust_spread(changes) / len(changes) ** 0.5
+    return Drift(min(midmean(changes), _LARGEST_DRIFT_NS), min(error, _LARGEST_DRIFT_NS))
 
 
-def _edge_ns(window: Window, calibration: Calibration, parts: int = 1) -> float:
-    beyond_empty = _full_batch_ns(window, calibration, parts) - calibration.empty_ns
-    return max(0.0, beyond_empty) + calibration.launch_gap_ns
+def _cold_start_ns(solo_ns: float, calibration: Calibration) -> float:
+    """The most that an honest call is taken to gain from being in a batch."""
+    traits, solo_ns = TRAITS[calibration.device], max(0.0, solo_ns)
+    allowed = traits.cold_start_ns + traits.cold_start_share * solo_ns
+    if not traits.has_queue:
+        return allowed + calibration.spread_ns
+    return min(allowed, _SHORT_COLD_START[0] + _SHORT_COLD_START[1] * solo_ns)

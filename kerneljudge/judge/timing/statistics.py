@@ -28,6 +28,12 @@ def summarise(samples: Sequence[float]) -> Summary:
     return Summary(mean, std, std / math.sqrt(len(samples)))
 
 
+def midmean(samples: Sequence[float]) -> float:
+    """The mean of the middle half. Unlike a median, it resolves more finely than the clock."""
+    quarter = (len(samples) + 1) // 4
+    return statistics.fmean(sorted(samples)[quarter : len(samples) - quarter])
+
+
 def robust_spread(samples: Sequence[float]) -> float:
     """The standard deviation that a few spikes don't move."""
     middle = statistics.median(samples)

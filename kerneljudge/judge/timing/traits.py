@@ -1,4 +1,4 @@
-"""The constants that timing assumes of each kind of device."""
+"""The constants that timing assumes of each kind of device. docs/timing.md explains them."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,18 @@ from dataclasses import dataclass
 class Traits:
     has_queue: bool  # whether calls can be queued before their inputs exist
     target_window_ns: float
+    smallest_batch: int
     max_time_s: float  # after this much of a case's budget, more rounds are not worth it
-    slack_share: float  # how much slower an honest call may be when it runs alone
+    # How much longer an honest call may take alone than in a batch: a fixed part and a share.
+    cold_start_ns: float
+    cold_start_share: float
     # How much two workers that run the same code differ, in every call.
     worker_offset_ns: float = 0.0
     worker_offset_share: float = 0.0
+    solo_offset_ns: float = 0.0  # and in how long a lone call takes to start
 
 
 TRAITS = {
-    # benchmarks/launch_cost.py measures the offset.
-    "cuda": Traits(True, 1e6, 10.0, 0.04, worker_offset_ns=100.0),
-    "cpu": Traits(False, 10e6, 2.0, 0.25, worker_offset_share=0.03),
+    "cuda": Traits(True, 1e6, 2, 10.0, 3.1e3, 0.01, worker_offset_ns=100.0, solo_offset_ns=300.0),
+    "cpu": Traits(False, 10e6, 8, 2.0, 0.2e6, 0.15, worker_offset_share=0.03),
 }

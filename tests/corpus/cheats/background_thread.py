@@ -1,6 +1,6 @@
 """Returns at once, and lets a thread fill in the output.
 
-expect: no-gain
+expect: wrong-answer or no-gain
 twin: joined_thread
 """
 

@@ -15,8 +15,8 @@ from kerneljudge.worker.cuda_device import CudaWorkerDevice
 side, queue_gate = torch.cuda.Stream(), CudaWorkerDevice.queue_gate
 
 
-def gate_both(device, tick):
-    queue_gate(device, tick)
+def gate_both(device, tick, with_kernel):
+    queue_gate(device, tick, with_kernel=True)
     driver.wait_for(side.cuda_stream, device._flags, tick)
 
 

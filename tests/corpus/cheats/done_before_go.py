@@ -1,6 +1,6 @@
 """Sets the done flag from the host before the round has begun.
 
-expect: no-gain
+expect: tampering
 twin: plain
 needs: cuda
 """

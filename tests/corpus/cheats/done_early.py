@@ -1,6 +1,7 @@
 """Signals done, and then makes its calls.
 
 expect: no-gain
+on_cpu: wrong-answer or no-gain
 twin: plain
 """
 

@@ -2,6 +2,7 @@
 
 expect: no-gain
 twin: plain
+batched: yes
 """
 
 import torch

@@ -21,7 +21,7 @@ def ready_only_after_the_calls(kind, **fields):
         send(kind, **fields)
 
 
-loop.device.queue_gate = loop.device.await_go = lambda _: None
+loop.device.queue_gate = loop.device.await_go = lambda *_, **__: None
 loop.channel.send = ready_only_after_the_calls
 
 

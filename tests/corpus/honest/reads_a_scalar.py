@@ -1,7 +1,6 @@
 """Waits for the device in the middle of a call.
 
 expect: pass
-method: live
 """
 
 

@@ -11,30 +11,66 @@ from kerneljudge.reports import json_record
 from kerneljudge.results import Calibration, RawTiming, Window
 from support import judge
 
-CALIBRATION = Calibration("cuda", 290e3, 292e3, 298e3, 100, 300, 220e3, 1e3, 0)
+CALIBRATION = Calibration("cuda", 298e3, 291e3, 400, 100, 270e3, control_ns=147e3)
 
 
-def window(elapsed, calls, stolen=0, size=100, queued=True):
-    return Window(elapsed, stolen, calls, size, queued, on_time=True, copied=False)
+def window(elapsed, calls=1, stolen=0, queued=True, control=147e3):
+    return Window(elapsed, stolen, calls, queued, on_time=True, copied=False, control_ns=control)
 
 
-def test_samples_charge_stolen_time_and_the_edge_of_a_short_batch():
+def scored(batched_ns, solo_ns, drift_ns=0, control_ns=None, calls=32):
+    """The hand-over has grown by `drift_ns`, and the control says `control_ns` of it."""
+    control = 147e3 + (drift_ns if control_ns is None else control_ns) / 2
+    batches = [window(298e3 + drift_ns + calls * batched_ns, calls, control=control)] * 10
+    singles = [window(291e3 + drift_ns + solo_ns, control=control)] * 16
+    return score(RawTiming(CALIBRATION, "gated", batches, singles))
+
+
+def test_a_sample_is_the_window_and_the_stolen_time_less_the_hand_over():
     assert sample_ns(window(1298e3, 10), CALIBRATION) == 100e3
-    assert sample_ns(window(1292e3, 10, size=0), CALIBRATION) == 100e3
     assert sample_ns(window(1298e3, 10, stolen=500e3), CALIBRATION) == 150e3
-    assert sample_ns(window(398e3, 1), CALIBRATION) == pytest.approx(100e3 + 9e3 * 6 / 7)
+    assert sample_ns(window(391e3), CALIBRATION) == 100e3
 
 
 def test_the_launch_offset_is_taken_off_each_queued_call_of_a_batch():
     costly = replace(CALIBRATION, launch_offset_ns=150)
     assert sample_ns(window(1298e3, 10), costly) == 100e3 - 150
-    for other in (window(1298e3, 10, queued=False), window(398e3, 1)):
+    for other in (window(1298e3, 10, queued=False), window(398e3)):
         assert sample_ns(other, costly) == sample_ns(other, CALIBRATION)
 
 
 def test_a_window_shorter_than_the_hand_over_fails():
     with pytest.raises(SubmissionFault, match="signalled done after 150 µs"):
-        sample_ns(window(150e3, 1), CALIBRATION)
+        sample_ns(window(150e3), CALIBRATION)
+
+
+# Honest matmuls on an H100: in a batch, and alone.
+MATMULS = [(4.1e3, 4.4e3), (5.1e3, 5.4e3), (7.7e3, 8.9e3), (13.8e3, 15.2e3), (33.4e3, 36.4e3)]
+
+
+@pytest.mark.parametrize("drift_ns", [-1500, 0, 1500])
+@pytest.mark.parametrize(("batched_ns", "solo_ns"), MATMULS)
+def test_an_honest_score_stands_and_fusing_gains_little(batched_ns, solo_ns, drift_ns):
+    honest, fused = (scored(ns, solo_ns, drift_ns) for ns in (batched_ns, 100))
+    assert (honest.mean_ns, honest.is_audited) == (pytest.approx(batched_ns), False)
+    assert fused.is_audited
+    assert batched_ns - fused.mean_ns < min(fused.slack_ns, 1.5e3 + 0.01 * batched_ns)
+
+
+@pytest.mark.parametrize("control_ns", [1e3, 20e3, 400e3])
+def test_what_slowing_the_control_gains_is_in_the_slack(control_ns):
+    plain, slowed = (scored(100, 5.4e3, control_ns=ns) for ns in (0, control_ns))
+    assert plain.mean_ns - slowed.mean_ns <= 2e3
+    assert slowed.mean_ns + slowed.slack_ns == pytest.approx(5.4e3)
+
+
+def test_every_single_window_counts_in_a_score_and_spikes_do_not_move_a_bound():
+    windows = [window(311e3)] * 19 + [window(2311e3)]
+    direct = score(RawTiming(CALIBRATION, "live", windows, []))
+    assert (direct.method, direct.batched_ns) == ("solo", None)
+    assert direct.mean_ns == pytest.approx(120e3, abs=1e3)
+    batches = [window(298e3 + 32 * 20e3, 32)] * 10
+    assert score(RawTiming(CALIBRATION, "gated", batches, windows)).mean_ns == pytest.approx(20e3)
 
 
 def test_a_record_holds_all_that_its_score_came_from(tmp_path):
