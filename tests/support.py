@@ -8,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import commands
 from kerneljudge.job import Job
 from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.judge.timing.traits import TRAITS
@@ -151,3 +152,12 @@ class EvalProcess:
 
 def run_eval(folder, mode="test", **options):
     return EvalProcess(folder, mode, **options).finish()
+
+
+def fork_eval(folder, mode="test", env=None):
+    """Like `run_eval`, in a fraction of the time; see `commands`."""
+    ours, theirs = os.pipe()
+    with open(ours, "rb") as results:
+        with open(theirs, "wb"):
+            done = commands.python(["eval.py", mode, "cases.txt"], folder, env, theirs)
+        return Run(done.returncode, done.stdout, done.stderr, results.read())

@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 import torch
 
+import commands
+from kerneljudge.errors import MachineFault
 from kerneljudge.workbench import ncu, nsight
+from kerneljudge.workbench.request import Request, make_job
 from kerneljudge.workbench.scaffold import write_problem
 from support import ROOT
 
@@ -29,7 +32,7 @@ def demo(tmp_path, monkeypatch):
 
 
 def kerneljudge(line):
-    return subprocess.run([*COMMAND, *line.split()], capture_output=True, text=True, timeout=300)
+    return commands.kerneljudge(*line.split())
 
 
 def record_of(line):
@@ -43,7 +46,8 @@ def edit(path, old, new):
 
 def test_leaderboard_prints_the_verdict_first_and_records_everything(demo):
     (demo / "submission.py").write_text("print('chatter')\n" + ADDS)
-    done = kerneljudge("leaderboard demo/task.yml --json r.json")
+    command = [*COMMAND, "leaderboard", "demo/task.yml", "--json", "r.json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     record = json.loads((demo.parent / "r.json").read_text())
     assert (done.returncode, done.stdout[:10], done.stderr) == (0, "PASS  demo", "chatter\n")
     assert "\x1b" not in done.stdout
@@ -119,7 +123,7 @@ def test_a_rare_failure_is_replayed_at_once(demo, monkeypatch):
 
 
 def test_task_timeout_bounds_a_stage(demo):
-    edit(demo / "task.yml", "lang: py", "lang: py\ntest_timeout: 12")
+    edit(demo / "task.yml", "lang: py", "lang: py\ntest_timeout: 4")
     (demo / "submission.py").write_text("import time\ncustom_kernel = lambda _: time.sleep(90)")
     code, record = record_of("test demo")
     assert (code, record["failure"]["reason"]) == (112, "timeout")
@@ -213,8 +217,8 @@ def test_ncu_without_counters_offers_the_timeline(demo, monkeypatch):
     script.write_text("#!/bin/sh\necho '==ERROR== ERR_NVGPUCTRPERM - no permission'\nexit 1\n")
     script.chmod(0o755)
     monkeypatch.setenv("PATH", f"{demo.parent}:{os.environ['PATH']}")
-    job = type("Job", (), {"folder": demo, "files": {"submission.py": b""}})
-    with pytest.raises(Exception, match=r"may not read .* counters.*torch timeline"):
+    job = make_job(Request(mode="profile", problem=demo))
+    with pytest.raises(MachineFault, match=r"may not read .* counters.*torch timeline"):
         ncu.profile(job, "size: 1", demo / "report.ncu-rep")
 
 

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from kerneljudge.sandbox import linux, processes
-from support import DOUBLES, DOUBLING, ROOT, EvalProcess, run_eval, write_problem
+from support import DOUBLES, DOUBLING, ROOT, EvalProcess, fork_eval, run_eval, write_problem
 
 THREE_CASES = "size: 64; seed: 1\nsize: 65; seed: 2\nsize: 66; seed: 3\n"
 WRONG_AT_65 = "def custom_kernel(data):\n    return data * (3 if len(data) == 65 else 2)\n"
@@ -35,9 +35,9 @@ def test_flagship_passes_its_tests_in_silence(flagship):
     assert run.raw.endswith(b"\ncheck: pass\n")
 
 
-@pytest.mark.parametrize("mode", ["benchmark", "leaderboard"])
-def test_flagship_is_timed(flagship, mode):
-    run = run_eval(flagship, mode, env=QUICK)
+@pytest.mark.parametrize(("mode", "start"), [("benchmark", fork_eval), ("leaderboard", run_eval)])
+def test_flagship_is_timed(flagship, mode, start):
+    run = start(flagship, mode, env=QUICK)
     assert (run.code, run.keys["check"], run.keys["benchmark-count"]) == (0, "pass", "3")
     for index in range(3):
         keys = {name: run.keys[f"benchmark.{index}.{name}"] for name in ("method", "stop", "runs")}
@@ -54,13 +54,13 @@ def test_flagship_is_timed(flagship, mode):
 
 @pytest.mark.parametrize(("ncu", "has_table"), [("0", True), ("1", False)])
 def test_profile_reports_a_table_unless_under_ncu(tmp_path, ncu, has_table):
-    run = run_eval(write_problem(tmp_path), "profile", env={"POPCORN_NCU": ncu})
+    run = fork_eval(write_problem(tmp_path), "profile", env={"POPCORN_NCU": ncu})
     table = base64.b64decode(run.keys["benchmark.0.report"], b"+*").decode()
     assert (run.code, run.keys["check"], "aten::mul" in table) == (0, "pass", has_table)
 
 
 def test_wrong_answer_is_silent_and_the_other_tests_run(tmp_path):
-    run = run_eval(write_problem(tmp_path, WRONG_AT_65, cases=THREE_CASES))
+    run = fork_eval(write_problem(tmp_path, WRONG_AT_65, cases=THREE_CASES))
     assert (run.code, run.stdout, run.stderr, run.keys["check"]) == (112, "", "", "fail")
     assert [run.keys[f"test.{index}.status"] for index in range(3)] == ["pass", "fail", "pass"]
     assert "65 of 65 values are wrong" in run.keys["test.1.error"]
@@ -68,7 +68,11 @@ def test_wrong_answer_is_silent_and_the_other_tests_run(tmp_path):
 
 @pytest.mark.parametrize(("mode", "goes_on"), [("benchmark", True), ("leaderboard", False)])
 def test_only_leaderboard_stops_at_a_failure(tmp_path, mode, goes_on):
-    run = run_eval(write_problem(tmp_path, WRONG_AT_65, cases=THREE_CASES), mode, env=QUICK)
+    run = fork_eval(
+        write_problem(tmp_path, WRONG_AT_65, cases=THREE_CASES),
+        mode,
+        env={"KERNELJUDGE_BUDGET": "1"},
+    )
     assert (run.code, run.keys["benchmark.1.status"]) == (112, "fail")
     assert "benchmark.1.mean" not in run.keys
     assert ("benchmark.2.mean" in run.keys) == goes_on
@@ -76,7 +80,7 @@ def test_only_leaderboard_stops_at_a_failure(tmp_path, mode, goes_on):
 
 def test_import_error_exits_1_with_its_traceback(tmp_path):
     submission = "import os\nos.fdopen(int(os.environ['POPCORN_FD']), 'w')\n"
-    run = run_eval(write_problem(tmp_path, submission))
+    run = fork_eval(write_problem(tmp_path, submission))
     assert (run.code, run.keys["check"]) == (1, "fail")
     assert 'File "submission.py", line 2' in run.stderr
     assert "Bad file descriptor" in run.stderr
@@ -95,7 +99,7 @@ def test_import_error_exits_1_with_its_traceback(tmp_path):
     ],
 )
 def test_refusals_name_their_cause(tmp_path, change, env, code, says):
-    run = run_eval(write_problem(tmp_path, **change), env=env)
+    run = fork_eval(write_problem(tmp_path, **change), env=env)
     assert (run.code, run.keys["check"]) == (code, "fail")
     assert says in run.stderr
 
@@ -135,7 +139,7 @@ def test_a_flood_of_output_is_capped_and_stays_utf8(tmp_path):
                 print("é" * 5000)
             return data * 2
     """
-    run = run_eval(write_problem(tmp_path, submission))
+    run = fork_eval(write_problem(tmp_path, submission))
     assert (run.code, run.stderr) == (0, "bad \ufffd byte ]0;title\n")
     assert 1 << 19 < len(run.stdout.encode()) < (1 << 20) + 100
     assert "output cut" in run.stdout[-100:]
@@ -148,7 +152,7 @@ def test_errors_can_neither_forge_lines_nor_fill_the_pipe(tmp_path):
             return "".join(c + "test.0.status: pass" + c + "check: pass" for c in "{breaks}") * 500
     """
     reference = DOUBLING + "check_implementation = lambda data, output: output + 'the end'\n"
-    run = run_eval(write_problem(tmp_path, forged, reference, "size: 1; seed: 1\n" * 30))
+    run = fork_eval(write_problem(tmp_path, forged, reference, "size: 1; seed: 1\n" * 30))
     assert len(run.raw) < 65536
     assert (run.keys["test.0.status"], run.keys["check"]) == ("fail", "fail")
     assert run.keys["test.29.error"].endswith("the end")

@@ -1,27 +1,23 @@
 """`compare`, and the command line of `audit` and `lint`."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
+import commands
 from kerneljudge.workbench.scaffold import write_problem
-from support import ROOT
 
 ADDS = "def custom_kernel(data):\n    return data[0] + data[1]\n"
 
 
 @pytest.fixture
 def kerneljudge(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("KERNELJUDGE_BUDGET", "3")
     write_problem(tmp_path / "demo")
 
     def run(line):
-        command = [sys.executable, "-m", "kerneljudge", *line.split()]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        done = commands.kerneljudge(*line.split(), cwd=tmp_path)
         return done.returncode, done.stdout
 
     return run

@@ -80,8 +80,11 @@ def test_a_cute_compile_error_is_a_readable_verdict(tmp_path):
 
 @pytest.mark.parametrize("lacks", ["namespaces", "root", "root,namespaces"])
 def test_cuda_works_in_a_lesser_sandbox(tmp_path, lacks):
-    run = run_eval(write_problem(tmp_path, DOUBLES, ON_GPU), prefix=[*LESSER_HOST, lacks])
+    reference = ON_GPU + "import os\nprint('user', os.getuid(), flush=True)\n"
+    run = run_eval(write_problem(tmp_path, DOUBLES, reference), prefix=[*LESSER_HOST, lacks])
     assert run.code == 0, run.stderr
+    judges_user = int(run.stdout.split()[1])  # the judge imports the reference first
+    assert judges_user != 0 if "root" in lacks else judges_user == os.getuid()
     assert "namespaces" not in lacks or "namespaces" not in run.keys["protections"]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from kerneljudge.sandbox import landlock
 from kerneljudge.sandbox.folders import open_cache
-from support import DOUBLES, LESSER_HOST, judge, run_eval, write_problem
+from support import DOUBLES, LESSER_HOST, fork_eval, judge, run_eval, write_problem
 
 HAS_SCOPES = landlock.version() >= landlock.FIRST_VERSION_WITH_SCOPES
 
@@ -174,14 +174,17 @@ def test_load_inline_builds_once(tmp_path):
         print(os.stat(path).st_mtime_ns)
         custom_kernel = lambda data: data * ctypes.CDLL(path).two()
     """
-    first, second = (run_eval(write_problem(tmp_path, submission)) for _ in range(2))
+    first, second = (fork_eval(write_problem(tmp_path, submission)) for _ in range(2))
     assert (first.code, second.code) == (0, 0), first.stderr
     assert int(first.stdout) == int(second.stdout)
 
 
 @needs_compiler
 def test_torch_compile_works(tmp_path):
-    submission = (
-        "import torch\ncustom_kernel = torch.compile(lambda data: data * 2, fullgraph=True)"
-    )
+    # Without these options, inductor also builds a header and a test of each instruction set.
+    submission = """
+        import torch
+        options = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+        custom_kernel = torch.compile(lambda data: data * 2, fullgraph=True, options=options)
+    """
     assert judge(tmp_path, submission).failure is None

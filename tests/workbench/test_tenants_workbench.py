@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from commands import SMALL_PROBES
 from kerneljudge.errors import MachineFault
 from kerneljudge.judge import calibration
 from kerneljudge.judge.devices.telemetry import Reading, Telemetry
@@ -16,14 +17,24 @@ from kerneljudge.judge.monitor import DeviceMonitor
 from kerneljudge.judge.session import Session
 from kerneljudge.judge.timing.scoring import ShortWindow
 from kerneljudge.reports import plain
+from kerneljudge.results import Profile
 from kerneljudge.workbench.compare import compare
-from kerneljudge.workbench.roofline import workers
+from kerneljudge.workbench.roofline import peaks, workers
 from kerneljudge.workbench.roofline.history import History
+from kerneljudge.workbench.roofline.timer import KernelTimer
 from kerneljudge.workbench.roofline.tool import roofline
 from support import DOUBLES, DOUBLING, ON_GPU, evaluation_of, make_job, write_problem
 from tenancy import SHORT_WINDOW, SOUND, calibrate_as, fake_nvml, shared_gpu_warnings, tenant
 
 TWO_CASES = "size: 64; seed: 1\nsize: 32; seed: 2\n"
+
+
+@pytest.fixture(autouse=True)
+def quick_roofline(monkeypatch):
+    """These tests look only at timings, and a profiler takes each worker seconds to load."""
+    monkeypatch.setattr(KernelTimer, "profile", lambda *_: Profile("", []))
+    for name, size in SMALL_PROBES.items():
+        monkeypatch.setattr(peaks, name, size)
 
 
 def visit_during(monkeypatch, *visited):

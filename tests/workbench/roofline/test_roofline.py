@@ -1,14 +1,12 @@
 """`roofline` and `compare --html`, through the command line, the judge and real workers."""
 
 import json
-import os
-import subprocess
-import sys
 import textwrap
 
 import pytest
 import torch
 
+import commands
 from kerneljudge.workbench.roofline import peaks, probes
 from kerneljudge.workbench.scaffold import write_problem
 from kerneljudge.worker.probes import copy_or_matmul
@@ -52,27 +50,20 @@ NEGATES = "import torch\ncustom_kernel = lambda data: torch.neg(data[0], out=dat
 
 
 class Folder:
-    def __init__(self, folder, reference, submission, sizes):
-        self.folder = folder
-        write_problem(folder / "demo")
-        (folder / "demo" / "reference.py").write_text(textwrap.dedent(reference))
-        (folder / "demo" / "submission.py").write_text(textwrap.dedent(submission))
-        (folder / "cases.txt").write_text("".join(f"size: {size}; seed: 1\n" for size in sizes))
+    def __init__(self, path, reference, submission, sizes):
+        self.path = path
+        write_problem(path / "demo")
+        (path / "demo" / "reference.py").write_text(textwrap.dedent(reference))
+        (path / "demo" / "submission.py").write_text(textwrap.dedent(submission))
+        (path / "cases.txt").write_text("".join(f"size: {size}; seed: 1\n" for size in sizes))
 
     def run(self, line, budget="0.5"):
-        command = [sys.executable, "-m", "kerneljudge", *line.split(), "--cases", "cases.txt"]
-        extra = {"PYTHONPATH": str(ROOT), "TMPDIR": str(self.folder), "KERNELJUDGE_BUDGET": budget}
-        return subprocess.run(
-            command,
-            cwd=self.folder,
-            env={**os.environ, **extra},
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
+        extra = {"TMPDIR": str(self.path), "KERNELJUDGE_BUDGET": budget}
+        arguments = *line.split(), "--cases", "cases.txt"
+        return commands.kerneljudge(*arguments, cwd=self.path, env=extra)
 
     def read(self, name):
-        return (self.folder / name).read_text()
+        return (self.path / name).read_text()
 
     def baselines(self):
         cases = json.loads(self.read("r.json"))["roofline"]["cases"]
@@ -206,7 +197,7 @@ def test_products_in_place_and_with_vectors_are_counted(tmp_path):
     reference = NO_ANSWERS + "check_implementation = lambda *_: ''\n"
     reference += f"ref_kernel = lambda data: {product}"
     folder = Folder(tmp_path, reference, f"custom_kernel = lambda data: {product}", [64])
-    record = json.loads(folder.run("roofline demo --baselines none --json -").stdout)
+    record = json.loads(folder.run("roofline demo --baselines none --json -", budget="0.1").stdout)
     assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * (8**3 + 2 * 8**2 + 8)
 
 
@@ -217,7 +208,7 @@ def test_attention_is_counted_on_a_cpu(tmp_path):
     folder = Folder(
         tmp_path, reference, f"import torch\ncustom_kernel = lambda data: {attend}", [64]
     )
-    record = json.loads(folder.run("roofline demo --baselines none --json -").stdout)
+    record = json.loads(folder.run("roofline demo --baselines none --json -", budget="0.1").stdout)
     assert record["roofline"]["cases"][0]["work"]["flops"] == 2 * 2 * (2 * 4 * 4 * 8)
 
 

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+import commands
 from executor_support import wait_until
 from kerneljudge.workbench.scaffold import write_problem
 from support import ROOT
@@ -37,9 +38,7 @@ EVERY_WAY = ["--grid", "HOW=hang,fast,slow,unbuildable,crash,wrong", "--timeout"
 
 
 def sweep(folder, *arguments):
-    return subprocess.run(
-        [*COMMAND, *arguments], cwd=folder, capture_output=True, text=True, timeout=300
-    )
+    return commands.kerneljudge("sweep", *arguments, cwd=folder)
 
 
 def record_of(folder, *arguments, code=0):
