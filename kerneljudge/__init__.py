@@ -1,6 +1,24 @@
 """kerneljudge checks and times GPU-kernel submissions from outside their process."""
 
+import importlib
+from typing import TYPE_CHECKING
+
+from kerneljudge.errors import UsageError
 from kerneljudge.params import param
 
-__all__ = ["param"]
+if TYPE_CHECKING:
+    from kerneljudge.api.functions import compare
+    from kerneljudge.api.judge import Judge, Judgement
+
+__all__ = ["Judge", "Judgement", "UsageError", "compare", "param"]
 __version__ = "0.2.0"
+
+# Every worker imports this package too, so the interface is loaded only on first use.
+_LATE = {"Judge": "judge", "Judgement": "judge", "compare": "functions"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.api.{_LATE[name]}"), name)

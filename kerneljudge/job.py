@@ -1,6 +1,6 @@
 """What is to be judged. A job holds all its files, so any machine can run it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +32,8 @@ class Job:
     replay: Mapping[str, Sequence[int]] = field(default_factory=dict)  # seeds, by benchmark's spec
     private: Sequence[Path] = ()  # hidden from the worker, as the problem's folder always is
     instrument: Instrument | None = None
+    # Runs in the judge in place of the tests and benchmarks, and is given the `judge.run.Run`.
+    tool: Callable[[Any], None] | None = None
     device: str | None = None  # for an executor: one of its `devices()`
     # These replace the settings of the machine that runs the job.
     timeout_s: float | None = None

@@ -23,6 +23,12 @@ def cache_folder(environment: Mapping[str, str] = os.environ) -> Path:
     return Path(environment.get("KERNELJUDGE_CACHE", "").strip() or _default_cache()).absolute()
 
 
+def check_seconds(name: str, value: float | None) -> float | None:
+    if value is not None and not 0 < value <= MAX_SECONDS:
+        raise UsageError(f"{name} is {value!r}; give a number of seconds above 0, up to a million")
+    return value
+
+
 @dataclass(frozen=True)
 class Settings:
     timeout_s: float = 150.0

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import kerneljudge
-from kerneljudge.cli import contest, sweep
+from kerneljudge.cli import batch, contest, sweep
 from kerneljudge.cli.arguments import (
     Assignments,
     CasesFile,
@@ -218,6 +218,7 @@ def new(name: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to
     print(f"  kerneljudge leaderboard {shlex.quote(str(name))}")
 
 
+app.add_typer(batch.commands)
 app.add_typer(sweep.commands)
 app.add_typer(contest.commands)
 

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from kerneljudge.errors import Fault, Owner, Reason, internal_fault
 from kerneljudge.reports import json_record
+from kerneljudge.reports.text import printable
 from kerneljudge.results import INTERRUPTED, Failure, Result
 from kerneljudge.sandbox import bytecode
 from kerneljudge.settings import cache_folder
@@ -75,6 +76,22 @@ def outcome(mode: str, name: str, judge: Callable[[], Result]) -> Result:
         return Result(mode, name, Failure.of(internal_fault()))
 
 
+def run_command(command: Callable[[], int]) -> NoReturn:
+    """For a command that judges many jobs. It returns its exit code, or raises."""
+    become_judge()
+    try:
+        code = command()
+    except Fault as fault:
+        tell(f"Error: {fault.message}")
+        code = exit_code(Failure.of(fault))
+    except KeyboardInterrupt:
+        code = exit_code(INTERRUPTED)
+    except Exception:
+        tell(internal_fault().message)
+        code = DEVICE_FAILED
+    leave(code)
+
+
 def save_record(result: Result, path: Path) -> bool:
     try:
         path.write_text(json_record.render(result))
@@ -96,6 +113,18 @@ def show_status(text: str) -> None:
     if os.isatty(2):
         width = os.get_terminal_size(2).columns or 80
         deliver(2, f"\r\x1b[K{text[: width - 1]}\r".encode(errors="replace"))
+
+
+def show_progress(text: str) -> None:
+    """Off a terminal, each step gets a line."""
+    if os.isatty(2):
+        show_status(text)
+    else:
+        deliver(2, f"{text}\n".encode())
+
+
+def tell(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def leave(code: int) -> NoReturn:

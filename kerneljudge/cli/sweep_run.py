@@ -8,11 +8,8 @@ from typing import Any, NoReturn
 
 from kerneljudge.cli import process
 from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_writable
-from kerneljudge.errors import Fault, UsageError, internal_fault
-from kerneljudge.reports.text import printable
-from kerneljudge.results import INTERRUPTED, Failure
+from kerneljudge.errors import UsageError
 from kerneljudge.workbench.sweep import exports, heatmap, terminal
-from kerneljudge.workbench.sweep.phases import Step
 from kerneljudge.workbench.sweep.request import SweepRequest
 from kerneljudge.workbench.sweep.run import run_sweep
 from kerneljudge.workbench.sweep.summary import Summary
@@ -28,18 +25,7 @@ _RENDERERS: dict[str, _Render] = {
 
 def run(options: Mapping[str, Any], outputs: Mapping[str, str]) -> NoReturn:
     """`options` are the fields of a request, and `outputs` has the file for each output flag."""
-    process.become_judge()
-    try:
-        code = _sweep(SweepRequest(**options), dict(outputs))
-    except Fault as fault:
-        _tell(f"Error: {fault.message}")
-        code = process.exit_code(Failure.of(fault))
-    except KeyboardInterrupt:
-        code = process.exit_code(INTERRUPTED)
-    except Exception:
-        _tell(internal_fault().message)
-        code = process.DEVICE_FAILED
-    process.leave(code)
+    process.run_command(lambda: _sweep(SweepRequest(**options), dict(outputs)))
 
 
 def _sweep(request: SweepRequest, outputs: dict[str, str]) -> int:
@@ -47,7 +33,9 @@ def _sweep(request: SweepRequest, outputs: dict[str, str]) -> int:
     if json_to_stdout := outputs.get("--json") == "-":
         del outputs["--json"]
     files = _checked_files(request, outputs)
-    summary = run_sweep(request, _show_progress, _tell)
+    summary = run_sweep(
+        request, lambda step: process.show_progress(terminal.progress(step)), process.tell
+    )
     process.show_status("")
     log = Path(outputs.get("--log") or summary.journal.with_suffix(".log"))
     saved = [
@@ -91,17 +79,6 @@ def _write(path: Path, text: str) -> bool:
     try:
         path.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
-        _tell(f"Error: can't write {path}: {error.strerror}")
+        process.tell(f"Error: can't write {path}: {error.strerror}")
         return False
     return True
-
-
-def _show_progress(step: Step) -> None:
-    if os.isatty(2):
-        process.show_status(terminal.progress(step))
-    else:
-        process.deliver(2, f"{terminal.progress(step)}\n".encode())
-
-
-def _tell(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)

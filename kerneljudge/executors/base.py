@@ -26,6 +26,12 @@ class Outcome:
     attempts: int = 1
 
 
+@dataclass(frozen=True)
+class Built:
+    failure: Outcome | None = None  # the compiler refused the source, so the job need not run
+    has_triton_kernels: bool = False  # they are compiled for all the job's cases
+
+
 def failed(job: Job, fault: Fault) -> Outcome:
     return Outcome(Result(job.mode, job.problem.name, Failure.of(fault)))
 
@@ -56,10 +62,7 @@ class Executor(ABC):
         Setting `stop` ends this one job, with the reason `interrupted`. The `listener` is called in
         the caller's thread and must not raise. A cluster never calls it.
         """
-
-        def stopped() -> bool:
-            return self._closing.is_set() or bool(stop and stop.is_set())
-
+        stopped = self._stopped_by(stop)
         for attempts in range(1, MAX_ATTEMPTS + 1):
             outcome = replace(self._attempt(job, stopped, listener), attempts=attempts)
             failure = outcome.result.failure
@@ -67,12 +70,23 @@ class Executor(ABC):
                 break
         return outcome
 
+    def builders(self) -> int:
+        """How many threads should call `build`."""
+        return 0
+
+    def build(self, job: Job, *, stop: threading.Event | None = None) -> Built:
+        """Compiles what it can without a device, so that `run` holds one for less time."""
+        return Built()
+
     @abstractmethod
     def close(self) -> None:
         """Ends the jobs that are running or waiting, with the reason `interrupted`."""
 
     @abstractmethod
     def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome: ...
+
+    def _stopped_by(self, stop: threading.Event | None) -> Stopped:
+        return lambda: self._closing.is_set() or bool(stop and stop.is_set())
 
     def __enter__(self) -> Self:
         return self

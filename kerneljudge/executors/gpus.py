@@ -22,6 +22,7 @@ _RETRY_S = 0.05
 class Gpu:
     uuid: str  # means the same GPU to every process
     name: str
+    capability: tuple[int, int] | None = None
 
     @property
     def kind(self) -> str:
@@ -34,12 +35,9 @@ def visible() -> list[Gpu]:
     try:
         pynvml.nvmlInit()
         handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        installed = [
-            Gpu(pynvml.nvmlDeviceGetUUID(each), pynvml.nvmlDeviceGetName(each)) for each in handles
-        ]
+        installed = [_describe(handle) for handle in handles]
     except pynvml.NVMLError:
         return []
-    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that CUDA counts as NVML does
     if "CUDA_VISIBLE_DEVICES" not in os.environ:
         return installed
     found = []
@@ -54,6 +52,14 @@ def visible() -> list[Gpu]:
     return found
 
 
+def _describe(handle: object) -> Gpu:
+    capability = None
+    with contextlib.suppress(pynvml.NVMLError):
+        major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+        capability = major, minor
+    return Gpu(pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), capability)
+
+
 def chosen(indices: Sequence[int] | None, option: str = "--gpus") -> list[Gpu]:
     """All the visible GPUs, unless some are named."""
     present = visible()
@@ -63,9 +69,19 @@ def chosen(indices: Sequence[int] | None, option: str = "--gpus") -> list[Gpu]:
     return [present[index] for index in dict.fromkeys(indices)] if indices else present
 
 
+def parse_indices(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r" *[0-9]{1,4} *(, *[0-9]{1,4} *)*", text):
+        raise UsageError(f"--gpus {text!r}: give indices with commas between them, such as 0,1")
+    return [int(index) for index in text.split(",")]
+
+
 def select(index: int | None) -> str | None:
     """Leaves only that GPU visible, and names it, if there is one. Call it before CUDA starts."""
     present = chosen(None if index is None else [index], "--gpu")
+    if present:
+        os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that CUDA counts as NVML does
     if index is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = present[0].uuid
     return present[0].uuid if present else None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from kerneljudge.executors import gpus
 from kerneljudge.executors.base import (
     CPU,
+    Built,
     CaseListener,
     Executor,
     Outcome,
@@ -14,6 +15,7 @@ from kerneljudge.executors.base import (
     failed,
     no_such_device,
 )
+from kerneljudge.executors.builds import Builder
 from kerneljudge.executors.slot import Slot
 from kerneljudge.job import Job
 from kerneljudge.sandbox import forks
@@ -28,10 +30,10 @@ class LocalExecutor(Executor):
     ) -> None:
         super().__init__()
         Settings.from_environment()  # a bad setting is refused now, not in every job
-        places: list[tuple[str, str | None]] = [
-            (gpu.kind, gpu.uuid) for gpu in gpus.chosen(indices)
-        ]
+        self._gpus = gpus.chosen(indices)
+        places: list[tuple[str, str | None]] = [(gpu.kind, gpu.uuid) for gpu in self._gpus]
         forks.server()
+        self._builder = Builder([gpu.uuid for gpu in self._gpus], self._closing.is_set)
         self._idle = [
             (kind, Slot(uuid, shared=jobs_per_device > 1, keep_ready=keep_ready))
             for _ in range(jobs_per_device)
@@ -43,6 +45,13 @@ class LocalExecutor(Executor):
     def devices(self) -> dict[str, int]:
         return dict(self._capacity)
 
+    def builders(self) -> int:
+        return self._builder.capacity
+
+    def build(self, job: Job, *, stop: threading.Event | None = None) -> Built:
+        gpu = next((gpu for gpu in self._gpus if gpu.kind == job.device), None)
+        return self._builder.build(job, gpu, self._stopped_by(stop))
+
     def close(self) -> None:
         with self._change:
             self._closing.set()
@@ -52,6 +61,7 @@ class LocalExecutor(Executor):
                 slot.dismiss()
             for _, slot in self._idle:
                 slot.close()
+        self._builder.wait()
 
     def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
         if job.device not in self._capacity:

@@ -7,6 +7,16 @@ from kerneljudge.executors.base import Executor
 from kerneljudge.executors.local import LocalExecutor
 
 
+def chosen_kind(kinds: Sequence[str], wanted: str | None) -> str:
+    known = {kind.lower(): kind for kind in kinds}
+    choices = ", ".join(known.values())
+    if wanted is None and len(known) > 1:
+        raise UsageError(f"there are several kinds of device ({choices}); pick one with --device")
+    if wanted is not None and wanted.lower() not in known:
+        raise UsageError(f"--device {wanted}: there is no such device here, only {choices}")
+    return known[wanted.lower()] if wanted else kinds[0]
+
+
 def open_executor(
     *,
     ray: str | None = None,

@@ -39,14 +39,38 @@ def _environment(gpu: str | None) -> dict[str, str]:
     }
 
 
+class Output:
+    """Collects what other processes print."""
+
+    def __init__(self) -> None:
+        self._file = open(memory_file("output"), "w+b", buffering=0)  # noqa: SIM115
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def take(self) -> str:
+        """The start and the end of it, if it is long."""
+        descriptor, half = self.fileno(), MAX_OUTPUT_BYTES // 2
+        size = os.fstat(descriptor).st_size
+        data = os.pread(descriptor, MAX_OUTPUT_BYTES, 0)
+        if size > MAX_OUTPUT_BYTES:
+            data = data[:half] + b"\n[...]\n" + os.pread(descriptor, half, size - half)
+        self._file.truncate(0)
+        self._file.seek(0)
+        return data.decode(errors="replace")
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class _Judge:
     def __init__(self, gpu: str | None, ready_for: Sequence[Path] | None) -> None:
         self._jobs, their_jobs = multiprocessing.Pipe()
         self._lifeline, their_lifeline = socket.socketpair()
-        self._output = open(memory_file("output"), "w+b", buffering=0)  # noqa: SIM115
+        self.output = Output()
         # The judge makes it. Whichever of us outlives the other removes it.
         self._scratch = Path(tempfile.gettempdir(), f"kerneljudge-{secrets.token_hex(8)}")
-        theirs = (forks.server(), their_jobs, their_lifeline, self._output)
+        theirs = (forks.server(), their_jobs, their_lifeline, self.output)
         with their_jobs, their_lifeline:
             self._process = forks.fork(
                 judge_process.serve,
@@ -76,17 +100,6 @@ class _Judge:
             raise MachineFault(Reason.DEVICE, "the judge's process died") from None
         raise gpus.cancelled()
 
-    def take_output(self) -> str:
-        """The start and the end of it, if it is long."""
-        descriptor, half = self._output.fileno(), MAX_OUTPUT_BYTES // 2
-        size = os.fstat(descriptor).st_size
-        data = os.pread(descriptor, MAX_OUTPUT_BYTES, 0)
-        if size > MAX_OUTPUT_BYTES:
-            data = data[:half] + b"\n[...]\n" + os.pread(descriptor, half, size - half)
-        self._output.truncate(0)
-        self._output.seek(0)
-        return data.decode(errors="replace")
-
     def dismiss(self) -> None:
         self._lifeline.close()
         self._jobs.close()
@@ -95,7 +108,7 @@ class _Judge:
         self.dismiss()
         self._process.join(_EXIT_TIMEOUT_S)
         self._process.kill()
-        self._output.close()
+        self.output.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
@@ -129,7 +142,7 @@ class Slot:
                 result = judge.judge(job, stopped, listener)
             except Fault as fault:
                 result = failed(job, fault).result
-            outcome, failure = Outcome(result, judge.take_output()), result.failure
+            outcome, failure = Outcome(result, judge.output.take()), result.failure
             # A bad output may have cost the judge its GPU context.
             unfit = failure and (
                 failure.owner == Owner.MACHINE or failure.reason == Reason.BAD_OUTPUT

@@ -77,7 +77,7 @@ class Evaluation:
                     with stopwatch.measure("startup"):
                         run = self._run = self._start(cleanup, stopwatch, progress)
                         from kerneljudge.judge.stages import run_stages
-                    (tool or run_stages)(run)
+                    (tool or self.job.tool or run_stages)(run)
             except Fault as fault:
                 progress.fatal = Failure.of(fault)
             except KeyboardInterrupt:

@@ -60,6 +60,37 @@ class Standby:
         remove_tree(str(Path(self.cache).parent))
 
 
+def build_cache_name(job: Job, submission: Submission, instrument: Instrument | None = None) -> str:
+    files, build = {**job.problem.worker_files(), **submission.files}, submission.build
+    params = sorted(build.params.items())
+    return cache_name(files, instrument and instrument.name, build.author, params)
+
+
+def worker_policy(
+    job: Job,
+    settings: Settings,
+    submission: Submission,
+    private: Sequence[Path] = (),
+    instrument: Instrument | None = None,
+    standby: Standby | None = None,
+) -> Policy:
+    """A `standby` worker's empty cache becomes the submission's, unless that one has builds."""
+    files, build = {**job.problem.worker_files(), **submission.files}, submission.build
+    name = build_cache_name(job, submission, instrument)
+    if standby:
+        alias_cache(settings.cache, name, standby.cache)
+    return make_policy(
+        files,
+        private=[*private, job.problem.folder, *job.private],
+        readable=settings.readable,
+        cache_root=settings.cache,
+        cache_name=name,
+        memory_bytes=settings.memory_bytes,
+        values=build.params,
+        instrument=instrument,
+    )
+
+
 class Workspace:
     """Closing it ends every worker that it started, and removes the problem's copy."""
 
@@ -83,21 +114,8 @@ class Workspace:
         standby: Standby | None = None,
     ) -> Workers:
         """`forks` pays off when one process starts many workers; see `sandbox.forks`."""
-        job, settings, build = self._job, self._settings, submission.build
-        files = {**job.problem.worker_files(), **submission.files}
-        params = sorted(build.params.items())
-        name = cache_name(files, instrument and instrument.name, build.author, params)
-        if standby:
-            alias_cache(settings.cache, name, standby.cache)
-        policy = make_policy(
-            files,
-            private=[self.folder, job.problem.folder, *job.private],
-            readable=settings.readable,
-            cache_root=settings.cache,
-            cache_name=name,
-            memory_bytes=settings.memory_bytes,
-            values=build.params,
-            instrument=instrument,
+        policy = worker_policy(
+            self._job, self._settings, submission, [self.folder], instrument, standby
         )
         pool = (standby and standby.adopt(policy)) or WorkerPool(policy, forks=forks)
         self._pools.append(pool)

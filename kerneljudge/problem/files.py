@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kerneljudge.errors import ProblemFault, Reason, SubmissionFault
-from kerneljudge.problem.text import UnreadableText, read_source
+from kerneljudge.problem.text import UnreadableText, encode_source, read_source
 
 MAX_SUBMISSION_BYTES = 16 << 20
 MAX_PROBLEM_BYTES = 256 << 20
@@ -13,6 +13,18 @@ MAX_PROBLEM_BYTES = 256 << 20
 def read_submission(path: Path) -> bytes:
     try:
         return read_source(path, MAX_SUBMISSION_BYTES)
+    except UnreadableText as error:
+        raise SubmissionFault(Reason.IMPORT_ERROR, str(error)) from None
+
+
+def submission_of_text(source: str) -> bytes:
+    """As `read_submission`. A coding line is rewritten, since the text is already decoded."""
+    data = source.encode(errors="surrogatepass")
+    if len(data) > MAX_SUBMISSION_BYTES:
+        limit = f"{MAX_SUBMISSION_BYTES >> 20} MiB"
+        raise SubmissionFault(Reason.IMPORT_ERROR, f"the source takes more than {limit}")
+    try:
+        return encode_source("the source", source.removeprefix("\ufeff"))
     except UnreadableText as error:
         raise SubmissionFault(Reason.IMPORT_ERROR, str(error)) from None
 

@@ -31,7 +31,10 @@ def read_source(path: Path, limit: int) -> bytes:
 
 def decode_source(path: Path | str, data: bytes) -> bytes:
     """As `read_source`, for a file that is in memory. Messages call it `path`."""
-    text = _decode(path, data, _declared_encoding(path, data))
+    return encode_source(path, _decode(path, data, _declared_encoding(path, data)))
+
+
+def encode_source(path: Path | str, text: str) -> bytes:
     if coding := _CODING_LINE.match(text):
         text = text[: coding.start(1)] + "utf-8" + text[coding.end(1) :]
     try:

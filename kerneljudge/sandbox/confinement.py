@@ -4,6 +4,7 @@ import contextlib
 import os
 import resource
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from kerneljudge.sandbox import landlock, linux, namespaces, processes, seccomp
@@ -42,6 +43,8 @@ def confine(policy: Policy, home: str, *, in_namespaces: bool) -> list[str]:
             linux.drop_capabilities()
             active.append("no-capabilities")
     _limit(policy)
+    if policy.build_cores:
+        _keep_to_cores(policy.build_cores)
     if landlock.version() >= landlock.FIRST_USABLE_VERSION:
         landlock.restrict(
             _rules(policy, home, in_namespaces), abstract_sockets=not isolation.block_local_sockets
@@ -99,6 +102,14 @@ def _limit(policy: Policy) -> None:
         hard = resource.getrlimit(kind)[1]
         bound = value if hard == resource.RLIM_INFINITY else min(value, hard)
         resource.setrlimit(kind, (bound, bound))
+
+
+def _keep_to_cores(cores: Sequence[int]) -> None:
+    """Keeps a build off the cores on which another submission is being timed."""
+    os.nice(19)
+    os.sched_setaffinity(0, cores)
+    with contextlib.suppress(OSError):
+        seccomp.install([seccomp.number("sched_setaffinity")])
 
 
 def _rules(policy: Policy, home: str, in_namespaces: bool) -> list[tuple[str, int]]:

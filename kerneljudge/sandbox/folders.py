@@ -31,6 +31,10 @@ def alias_cache(root: Path, name: str, cache: str) -> None:
         entry.symlink_to(Path(cache).parent.name)
 
 
+def remove_cache(root: Path, name: str) -> None:
+    remove_tree(str(root.resolve() / "builds" / name))
+
+
 def open_cache(root: Path, name: str) -> str:
     """Returns an inner folder. The outer one, which no worker can touch, records the last use."""
     entry = root.resolve() / "builds" / name

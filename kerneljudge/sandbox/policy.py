@@ -1,5 +1,6 @@
 """Decides, in the judge, what a worker is given: files, environment, cache and limits."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerneljudge import params
+from kerneljudge.sandbox import extensions
 from kerneljudge.sandbox.folders import open_cache
 from kerneljudge.sandbox.instrument import Instrument, Isolation
 from kerneljudge.sandbox.view import (
@@ -57,6 +59,7 @@ class Policy:
     memory_bytes: int
     instrument: Instrument | None
     lasting_copy: str | None  # a folder with `files` that outlasts the worker, for an instrument
+    build_cores: Sequence[int] = ()  # a build runs only on these, at the lowest priority
 
     @property
     def isolation(self) -> Isolation:
@@ -102,6 +105,11 @@ def make_policy(
     if values:
         environment[params.VARIABLE] = json.dumps(dict(values))
     extra = [*libraries, *(os.path.abspath(path) for path in readable)]
+    if extensions.are_used(files):
+        with contextlib.suppress(OSError):  # builds are then only slower
+            headers = extensions.header_folder(cache_root)
+            environment |= extensions.environment(headers)
+            extra.append(str(headers))
     if instrument:
         extra += instrument.readable
         environment |= instrument.environment

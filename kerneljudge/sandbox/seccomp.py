@@ -26,6 +26,7 @@ _NUMBERS = {
     "process_vm_writev": (311, 271),
     "ptrace": (101, 117),
     "request_key": (249, 218),
+    "sched_setaffinity": (203, 122),
     "setns": (308, 268),
     "socket": (41, 198),
     "unshare": (272, 97),

@@ -41,20 +41,27 @@ class Request:
 
 
 def make_job(request: Request) -> Job:
+    job = problem_job(request)
+    if request.mode == "lint":
+        return job
+    path = request.submission or job.problem.sample_submission
+    return replace(job, submission=named_submission(job.problem, path))
+
+
+def problem_job(request: Request) -> Job:
+    """The request's job, still without a submission."""
     if not request.problem.exists() or request.problem.suffix == ".py":
         raise UsageError(
             f"{request.problem} is not a problem's folder or task.yml, which comes first"
         )
     problem = read_problem(request.problem)
-    path = request.submission or problem.sample_submission
-    submission = None if request.mode == "lint" else named_submission(problem, path)
     replay = _read_replay(request)
     tests, benchmarks = _choose_cases(request, problem, replay)
     secrets = request.seed, replay.secret if replay else problem.secret
     return Job(
         mode=request.mode,
         problem=problem,
-        submission=submission,
+        submission=None,
         tests=tests,
         benchmarks=benchmarks,
         custom_cases=request.changes_cases,

@@ -9,9 +9,11 @@ from dataclasses import replace
 
 import pytest
 
+from candidates import RIGHT, WRONG, write_task
 from executor_support import ECHO, marking, wait_until
 from kerneljudge.errors import Fault
 from kerneljudge.executors.selection import open_executor
+from kerneljudge.workbench.batch.run import BatchRequest, run_batch
 from support import DOUBLES, portable_job
 
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # read at the import; keeps Ray on loopback
@@ -40,6 +42,7 @@ def cluster(monkeypatch):
     folder = tempfile.mkdtemp()  # a socket's path must be short
     monkeypatch.setenv("TMPDIR", folder)
     monkeypatch.setenv("HOME", folder)
+    monkeypatch.setenv("KERNELJUDGE_BUDGET", "0.3")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # That server asks cloud metadata addresses where it is, even with usage statistics off.
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
@@ -83,6 +86,16 @@ if len(open({str(marks)!r}).readlines()) == 1:
         crashed = executor.run(portable_job(executor, "import os\nprint('hello')\nos._exit(3)"))
         assert (crashed.result.failure.owner, crashed.attempts) == ("submission", 1)
         assert crashed.output == "hello\n"
+
+        (tmp_path / "in").mkdir()
+        for name, source in {"right": RIGHT, "wrong": WRONG}.items():
+            (tmp_path / "in" / name).write_text(source)
+        paths = {"paths": [tmp_path / "in"], "jsonl": tmp_path / "rows"}
+        task = write_task(tmp_path / "problem")
+        batch = BatchRequest(mode="leaderboard", problem=task, ray=cluster.address, **paths)
+        summary = run_batch(batch, lambda *_: None, lambda: None)
+        assert summary.outcomes == {"pass": 1, "wrong-answer": 1}
+        assert summary.scored[0].speedup > 0
 
         host, _, port = cluster.address.partition(":")
         targets = {"port": (host, int(port)), "raylet": nodes[1].raylet_socket_name}

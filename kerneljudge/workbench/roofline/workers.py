@@ -2,10 +2,12 @@
 
 import pickle
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kerneljudge.errors import UsageError
 from kerneljudge.job import Job
 from kerneljudge.judge.workers import Workers, Workspace
+from kerneljudge.problem.definition import Definition
 from kerneljudge.problem.submission import Submission
 from kerneljudge.wire.messages import EntryPoint
 
@@ -58,6 +60,11 @@ def start_probe(workspace: Workspace) -> Workers:
     return workspace.start_workers(_PROBE)
 
 
+def baseline_submission(problem: Definition, name: str, cases: int) -> Submission:
+    source = _BASELINE.format(reference=problem.reference, name=name, cases=cases)
+    return Submission({f"{_ENTRY_POINT.module}.py": source.encode()}, _ENTRY_POINT)
+
+
 def start_baselines(
     job: Job, workspace: Workspace, names: Sequence[str]
 ) -> dict[str, Workers | None]:
@@ -70,9 +77,7 @@ def start_baselines(
     }
 
     def start(name: str) -> Workers:
-        reference, cases = job.problem.reference, len(job.benchmarks)
-        source = _BASELINE.format(reference=reference, name=name, cases=cases).encode()
-        files = {**precompilers, f"{_ENTRY_POINT.module}.py": source}
-        return workspace.start_workers(Submission(files, _ENTRY_POINT))
+        baseline = baseline_submission(job.problem, name, len(job.benchmarks))
+        return workspace.start_workers(replace(baseline, files={**precompilers, **baseline.files}))
 
     return {name: None if name == "copy" else start(name) for name in names}

@@ -2,17 +2,15 @@
 
 import contextlib
 import dataclasses
-import fcntl
 import hashlib
 import json
-import os
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from kerneljudge.errors import MachineFault, Reason, UsageError
+from kerneljudge.errors import UsageError
 from kerneljudge.workbench import stored
+from kerneljudge.workbench.line_file import LineFile
 from kerneljudge.workbench.sweep.rows import Row
 
 FORMAT = "kerneljudge-sweep-rows"
@@ -39,40 +37,27 @@ def open_journal(
     """A second sweep of the same thing waits for the first, and then has its rows."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file = path.open("a+b")
+        file = LineFile(path, on_wait)
     except OSError as error:
         raise UsageError(
             f"can't save rows in {path}: {error.strerror}. "
             "Set KERNELJUDGE_CACHE to a folder that you may write to."
         ) from None
-    try:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            on_wait()
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield Journal(path, file, identity)
-    finally:
-        with contextlib.suppress(OSError):  # a failed write has been reported
-            file.close()
+    with contextlib.closing(file):
+        yield Journal(file, identity)
 
 
 class Journal:
-    def __init__(self, path: Path, file: BinaryIO, identity: Mapping[str, object]) -> None:
-        self.path, self._file = path, file
+    def __init__(self, file: LineFile, identity: Mapping[str, object]) -> None:
+        self.path, self._file = file.path, file
         self.rows: list[Row] = []
         self.damaged_lines = 0
-        self._lock = threading.Lock()
-        file.seek(0)
-        lines = file.read().splitlines(keepends=True)
-        torn = lines.pop() if lines and _is_torn(lines[-1]) else b""
+        lines = list(file.lines())
         if lines:
             self._check_header(lines[0])  # before anything is changed
-        file.truncate(file.tell() - len(torn))
+        file.repair()
         if not lines:
-            self._append([{"format": FORMAT, "version": VERSION, "identity": identity}])
-        elif not lines[-1].endswith(b"\n"):
-            file.write(b"\n")
+            file.append([{"format": FORMAT, "version": VERSION, "identity": identity}])
         for line in filter(bytes.strip, lines[1:]):
             try:
                 fields = json.loads(line)
@@ -84,10 +69,10 @@ class Journal:
                 self.damaged_lines += 1
 
     def save(self, rows: Sequence[Row]) -> None:
-        self._append([_fields(row) for row in rows])
+        self._file.append([_fields(row) for row in rows])
 
     def start_afresh(self) -> None:
-        self._append([_FRESH_START])
+        self._file.append([_FRESH_START])
         self.rows, self.damaged_lines = [], 0
 
     def _check_header(self, line: bytes) -> None:
@@ -95,25 +80,6 @@ class Journal:
             stored.parse(line, FORMAT, VERSION, "it does not hold a sweep's rows")
         except ValueError as error:
             raise UsageError(f"{self.path}: {error}. Remove the file to start again") from None
-
-    def _append(self, entries: Sequence[Mapping[str, object]]) -> None:
-        text = "".join(json.dumps(entry, allow_nan=False) + "\n" for entry in entries)
-        try:
-            with self._lock:
-                self._file.write(text.encode())
-                self._file.flush()
-                os.fdatasync(self._file)
-        except OSError as error:
-            message = f"can't save rows in {self.path}: {error.strerror}"
-            raise MachineFault(Reason.DEVICE, message) from None
-
-
-def _is_torn(last_line: bytes) -> bool:
-    try:
-        json.loads(last_line)
-    except (ValueError, RecursionError):
-        return not last_line.endswith(b"\n")
-    return False
 
 
 def _fields(row: Row) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Which kind of device a sweep runs on, and what tells this machine's rows from another's."""
+"""What tells this machine's rows from another's."""
 
 import contextlib
 import os
@@ -10,16 +10,6 @@ import pynvml
 
 from kerneljudge.errors import UsageError
 from kerneljudge.executors.gpus import Gpu
-
-
-def chosen_kind(kinds: Sequence[str], wanted: str | None) -> str:
-    known = {kind.lower(): kind for kind in kinds}
-    choices = ", ".join(known.values())
-    if wanted is None and len(known) > 1:
-        raise UsageError(f"there are several kinds of device ({choices}); pick one with --device")
-    if wanted is not None and wanted.lower() not in known:
-        raise UsageError(f"--device {wanted}: there is no such device here, only {choices}")
-    return known[wanted.lower()] if wanted else kinds[0]
 
 
 def describe(devices: Sequence[Gpu]) -> dict[str, object]:

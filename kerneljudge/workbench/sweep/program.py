@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.executors import gpus
+from kerneljudge.executors.selection import chosen_kind
 from kerneljudge.judge.timing.statistics import summarise
 from kerneljudge.workbench import nsight
 from kerneljudge.workbench.sweep import machine
@@ -59,7 +60,7 @@ class ProgramTarget(Target):
                 "with no namespace or template arguments"
             )
         devices = gpus.chosen(indices)
-        self.device = machine.chosen_kind([gpu.kind for gpu in devices] or ["GPU"], kind)
+        self.device = chosen_kind([gpu.kind for gpu in devices] or ["GPU"], kind)
         devices = [gpu for gpu in devices if gpu.kind == self.device]
         self.warnings = [] if devices else [_NO_GPU]
         described = machine.describe(devices) if devices else {"device": "no visible GPU"}

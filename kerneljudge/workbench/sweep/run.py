@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from kerneljudge.errors import Fault, UsageError
+from kerneljudge.errors import Fault
+from kerneljudge.executors.gpus import parse_indices
 from kerneljudge.results import INTERRUPTED, Failure
 from kerneljudge.settings import Settings
 from kerneljudge.workbench.request import Request, make_job
@@ -71,7 +72,7 @@ def run_sweep(
 
 
 def _target(request: SweepRequest, space: Space, limits: Limits, settings: Settings) -> Target:
-    gpus = _gpu_indices(request.gpus)
+    gpus = parse_indices(request.gpus)
     if request.program:
         for configuration in space.chosen:
             nvcc.definitions(configuration)  # refuses a bad value before anything is built
@@ -106,11 +107,3 @@ def _warnings(request: SweepRequest, space: Space, target: Target) -> list[str]:
     if request.exhaustive and not space.filters:
         found.append("--exhaustive has no filter to test; give one with --where")
     return found
-
-
-def _gpu_indices(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r" *[0-9]{1,4} *(, *[0-9]{1,4} *)*", text):
-        raise UsageError(f"--gpus {text!r}: give indices with commas between them, such as 0,1")
-    return [int(index) for index in text.split(",")]

@@ -3,6 +3,7 @@
 import re
 
 from kerneljudge.errors import Owner, Reason
+from kerneljudge.executors.sharing import EXHAUSTION, neighbour_may_explain
 from kerneljudge.results import Failure
 from kerneljudge.workbench.sweep.rows import Status
 
@@ -11,8 +12,6 @@ _COMPILER = re.compile(
     r"triton[/.]compiler|OutOfResources|PTXASError|CompilationError|Error building extension"
     r"|DSLRuntimeError|DSLAstPreprocessorError|InductorError|BackendCompilerFailed|NVRTC_ERROR"
 )
-_EXHAUSTION = re.compile(r"out of memory|OutOfMemory|MemoryError|ALLOC_FAILED|allocate memory")
-_CROWDING = re.compile(r"SIGKILL|busy or unavailable|temporarily unavailable|KERNELJUDGE_TIMEOUT")
 _COMPLAINT = re.compile(
     r"[\d)]: (?:fatal |catastrophic )?error\b|^(?:ptxas|nvlink) +(?:error|fatal)"
 )
@@ -33,20 +32,15 @@ def status_of(failure: Failure) -> Status:
         return _BY_REASON[failure.reason]
     if failure.message.startswith(_IMPORT_TIMED_OUT):
         return Status.TIMEOUT
-    if _EXHAUSTION.search(failure.message):
+    if EXHAUSTION.search(failure.message):
         return Status.OUT_OF_MEMORY
     built = failure.reason != Reason.IMPORT_ERROR and not _COMPILER.search(failure.message)
     return Status.CRASH if built else Status.BUILD_FAILED
 
 
 def sharing_may_explain(failure: Failure) -> bool:
-    status = status_of(failure)
-    if status == Status.TIMEOUT:
-        return False  # waiting twice for every hang would cost more than a larger --timeout
-    if status == Status.OUT_OF_MEMORY or failure.owner == Owner.MACHINE:
-        return True
-    crowded = _EXHAUSTION.search(failure.message) or _CROWDING.search(failure.message)
-    return bool(crowded) or failure.reason == Reason.PROCESS_LIMIT
+    """Waiting twice for every hang would cost a sweep more than a larger --timeout."""
+    return status_of(failure) != Status.TIMEOUT and neighbour_may_explain(failure)
 
 
 def reason_of(message: str) -> str:

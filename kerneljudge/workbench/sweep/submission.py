@@ -10,7 +10,7 @@ import kerneljudge
 from kerneljudge.errors import Fault, MachineFault, Owner, ProblemFault, Reason
 from kerneljudge.executors.base import CPU, HOPELESS_REASONS, Executor, Outcome
 from kerneljudge.executors.gpus import Gpu, chosen
-from kerneljudge.executors.selection import open_executor
+from kerneljudge.executors.selection import chosen_kind, open_executor
 from kerneljudge.job import Job
 from kerneljudge.problem.submission import Build
 from kerneljudge.results import CaseResult, Failure
@@ -50,7 +50,7 @@ class SubmissionTarget(Target):
         kinds = list(self._opened(1).devices()) if ray else [gpu.kind for gpu in devices]
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.device = machine.chosen_kind(kinds or [CPU], kind)
+            self.device = chosen_kind(kinds or [CPU], kind)
             # The problem's limits are for a whole stage, which a sweep never runs.
             problem = replace(job.problem, test_timeout_s=None, benchmark_timeout_s=None)
             self._template = replace(

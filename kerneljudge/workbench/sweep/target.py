@@ -1,17 +1,13 @@
 """What a sweep measures: the interface that a submission and a CUDA program both have."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kerneljudge.wire.host_memory import usable_bytes
+from kerneljudge.executors.sharing import jobs_per_device
 from kerneljudge.workbench.sweep.rows import Phase, Row
 from kerneljudge.workbench.sweep.space import Configuration
 
-_MOST_WORKERS = 16
-_BYTES_PER_WORKER = 3 << 30
-_CORES_PER_WORKER = 2  # each worker also has a judge process
 _CONFIRMING_BUDGETS = 6
 
 
@@ -25,11 +21,7 @@ class Limits:
         return self.budget_s * (_CONFIRMING_BUDGETS if phase == Phase.CONFIRM else 1)
 
     def workers_for(self, devices: int) -> int:
-        cores = len(os.sched_getaffinity(0))
-        fit = min(
-            cores // _CORES_PER_WORKER if devices else cores, usable_bytes() // _BYTES_PER_WORKER
-        )
-        return self.workers or max(1, min(_MOST_WORKERS, fit // max(devices, 1)))
+        return self.workers or jobs_per_device(devices)
 
 
 class Target(ABC):

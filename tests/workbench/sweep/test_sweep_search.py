@@ -10,6 +10,7 @@ import pytest
 
 from kerneljudge.errors import MachineFault, Owner, UsageError
 from kerneljudge.executors.gpus import Gpu
+from kerneljudge.executors.selection import chosen_kind
 from kerneljudge.results import Failure, WarningCode
 from kerneljudge.workbench.sweep import exports, heatmap, machine, statuses
 from kerneljudge.workbench.sweep.journal import open_journal
@@ -326,9 +327,9 @@ def test_a_failure_gets_its_status_and_its_cause(reason, message, status, line):
 
 
 def test_unlike_devices_are_never_mixed():
-    assert machine.chosen_kind(["H100", "L4", "L4"], "l4") == "L4"
+    assert chosen_kind(["H100", "L4", "L4"], "l4") == "L4"
     with pytest.raises(UsageError, match=r"H100, L4.*--device"):
-        machine.chosen_kind(["H100", "L4"], None)
+        chosen_kind(["H100", "L4"], None)
     with pytest.raises(UsageError, match="can't be compared"):
         machine.describe([Gpu("a", "NVIDIA H100 PCIe"), Gpu("b", "NVIDIA H100 80GB HBM3")])
 

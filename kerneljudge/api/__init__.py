@@ -1,0 +1,1 @@
+"""The public Python interface, which `import kerneljudge` gives. docs/python.md describes it."""

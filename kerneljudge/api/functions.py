@@ -1,0 +1,81 @@
+"""`compare`: checks one plain function against another, and times the two in turns."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from kerneljudge.errors import Owner, Reason, UsageError
+from kerneljudge.executors.base import Outcome
+from kerneljudge.executors.selection import open_executor
+from kerneljudge.job import Job
+from kerneljudge.problem.formats.functions.definition import define
+from kerneljudge.problem.formats.functions.pickling import dumps
+from kerneljudge.problem.submission import Submission
+from kerneljudge.settings import check_seconds
+from kerneljudge.workbench.batch.judgement import Judgement, score_of
+
+if TYPE_CHECKING:
+    from kerneljudge.judge.run import Run
+
+_BASELINE, _CANDIDATE = "baseline", "candidate"
+
+
+def compare(
+    baseline: Callable[..., Any],
+    candidate: Callable[..., Any],
+    *,
+    make_input: Callable[[], Any],
+    rtol: float | None = None,
+    atol: float | None = None,
+    gpu: int | None = None,
+    timeout: float | None = None,
+) -> Judgement:
+    """The verdict says whether the candidate is `faster`, `slower`, a `tie` or a `fail`.
+
+    `make_input()` returns fresh random arguments: a tuple of them, or just one.
+    """
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not 0 <= value < math.inf:
+            raise UsageError(f"{name} is {value!r}; give a finite number, at least 0")
+    reference = dumps(_BASELINE, baseline)
+    problem = define(reference, dumps("make_input", make_input), rtol, atol)
+    rival = problem.submission(dumps(_CANDIDATE, candidate))
+    job = Job.of(
+        "compare",
+        problem,
+        problem.submission(reference),
+        timeout_s=check_seconds("timeout", timeout),
+        tool=functools.partial(_time_in_turns, rival=rival),
+    )
+    with open_executor(gpus=None if gpu is None else [gpu]) as executor:
+        outcome = executor.run(replace(job, device=next(iter(executor.devices()))))
+    return _judgement(outcome)
+
+
+def _time_in_turns(run: "Run", rival: Submission) -> None:
+    from kerneljudge.workbench import compare as tool  # it imports torch, as only the judge may
+
+    tool.compare(run, names=(_BASELINE, _CANDIDATE), rivals=[run.workspace.start_workers(rival)])
+
+
+def _judgement(outcome: Outcome) -> Judgement:
+    """The record's own submission is the baseline, and its contender is the candidate."""
+    result = outcome.result
+    if failure := result.failure:
+        if failure.message.startswith(f"{_BASELINE}: "):
+            failure = replace(failure, owner=Owner.PROBLEM, reason=Reason.BROKEN_PROBLEM)
+        return Judgement.of(replace(outcome, result=replace(result, failure=failure)))
+    (contender,) = result.contenders
+    score, baseline = score_of(replace(result, benchmarks=contender.benchmarks)), score_of(result)
+    assert score and baseline
+    return replace(
+        Judgement.of(outcome),
+        score_ns=score.time_ns,
+        err_ns=score.err_ns,
+        speedup=1 / contender.overall.value,
+        versus_baseline=contender.overall.verdict,
+        baseline_ns=baseline.time_ns,
+        _score=score,
+    )

@@ -1,0 +1,198 @@
+"""Builds a submission on spare cores, in a sandbox with no GPU, before its job takes a device.
+
+A build only fills the submission's own cache. The job then imports the submission as usual, and
+builds whatever is still missing.
+"""
+
+import contextlib
+import logging
+import os
+import pickle
+import re
+import signal
+import socket
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kerneljudge.errors import Fault, Reason, SubmissionFault
+from kerneljudge.executors import gpus, sharing
+from kerneljudge.executors.base import Built, Stopped, failed
+from kerneljudge.executors.gpus import Gpu
+from kerneljudge.executors.slot import Output
+from kerneljudge.job import Job
+from kerneljudge.judge.workers import worker_policy
+from kerneljudge.sandbox import extensions, forks, processes
+from kerneljudge.sandbox.handle import Worker
+from kerneljudge.sandbox.logs import Log
+from kerneljudge.sandbox.policy import base_environment, missing_promises
+from kerneljudge.settings import Settings
+
+_TIMING_CORES_PER_GPU = 2  # for the judge and the worker
+_POLL_S = 0.1
+_EXIT_TIMEOUT_S = 5.0
+_COMPILER_ERROR = re.compile(r"[\d)]: (?:fatal |catastrophic )?error\b")
+_CROWDED_OUT = re.compile(r"Killed|No space left|vfork")
+_DESCRIBE_GPU = """\
+from kerneljudge.worker import building
+
+building.describe_gpu({gpu.name!r}, {gpu.capability!r})
+"""
+_COMPILE_TRITON = """\
+import pickle
+
+from kerneljudge.worker import building
+from {entry.module} import {entry.function} as kernel
+from {generator.module} import {generator.function} as generate
+
+building.compile_triton(kernel, generate, pickle.loads({cases!r}))
+"""
+
+_log = logging.getLogger(__name__)
+
+
+def has_extension(job: Job) -> bool:
+    return bool(job.submission and extensions.are_used(job.submission.files))
+
+
+def has_triton(job: Job) -> bool:
+    files = job.submission.files if job.submission else {}
+    return any(b"triton" in text and b"jit" in text for text in files.values())
+
+
+def spare_cores(gpu_count: int) -> list[int]:
+    """Those that timing does not need. The two threads of a physical core stay together."""
+    physical: dict[str, list[int]] = {}
+    for core in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
+        physical.setdefault(siblings.read_text() if siblings.exists() else str(core), []).append(
+            core
+        )
+    spare = list(physical.values())[_TIMING_CORES_PER_GPU * gpu_count :] if gpu_count else []
+    return [core for threads in spare for core in threads]
+
+
+class Builder:
+    """Without spare cores a build takes the devices' locks, and so never runs beside a timing."""
+
+    def __init__(self, uuids: Sequence[str], closing: Stopped) -> None:
+        spare = spare_cores(len(uuids))
+        self._cores = spare or sorted(os.sched_getaffinity(0))
+        self._locks: Sequence[str | None] = [] if spare else (sorted(uuids) or [None])
+        self.capacity = max(1, min(len(self._cores), sharing.jobs_that_fit_memory()))
+        self._closing = closing
+        self._precompiler = threading.Thread(target=self._precompile_header, daemon=True)
+        self._starting = threading.Lock()
+
+    def build(self, job: Job, gpu: Gpu | None, stopped: Stopped) -> Built:
+        """Only a compiler's error is final. The job meets any other failure again."""
+        with self._starting:
+            if has_extension(job) and self._precompiler.ident is None:
+                self._precompiler.start()
+        with contextlib.closing(Output()) as output:
+            try:
+                with self._cores_held(stopped):
+                    return self._build(job, gpu, stopped, Log(output.fileno()))
+            except (Fault, OSError) as error:
+                printed = output.take()
+                if not _is_compiler_error(str(error), printed):
+                    _log.debug("a build ended early: %s", error)
+                    return Built()
+                outcome = failed(job, SubmissionFault(Reason.IMPORT_ERROR, str(error)))
+                return Built(failure=replace(outcome, output=printed))
+
+    def wait(self) -> None:
+        """Call it once the executor is closing."""
+        if self._precompiler.is_alive():
+            self._precompiler.join()
+
+    def _build(self, job: Job, gpu: Gpu | None, stopped: Stopped, log: Log) -> Built:
+        if job.submission is None or stopped() or (gpu and not gpu.capability):
+            return Built()
+        settings, entry = Settings.from_environment(), job.submission.entry_point
+        cases = [dict(case.args) for case in (*job.tests.values(), *job.benchmarks.values())]
+        steps = {
+            "kerneljudge_gpu.py": _DESCRIBE_GPU.format(gpu=gpu) if gpu else "",
+            "kerneljudge_triton.py": _COMPILE_TRITON.format(
+                entry=entry, generator=job.problem.generator, cases=pickle.dumps(cases)
+            ),
+        }
+        policy = worker_policy(job, settings, job.submission).without_gpu()
+        files = {**policy.files, **{name: text.encode() for name, text in steps.items()}}
+        policy = replace(policy, files=files, build_cores=self._cores)
+        worker = Worker(policy, log, log, forked=True)
+        with contextlib.closing(worker), _dismissed_when(stopped, worker):
+            must_confine = job.require_sandbox or settings.require_sandbox
+            if missing_promises(worker.protections()) and must_confine:
+                return Built()
+            if with_triton := bool(gpu and has_triton(job)):
+                worker.preload(["torch._dynamo"])  # meta tensors need it, and it asks about the GPU
+            worker.preload(["kerneljudge_gpu"])
+            worker.load(entry, job.timeout_s or settings.timeout_s)
+            if with_triton:
+                worker.preload(["kerneljudge_triton"])
+            return Built(has_triton_kernels=with_triton)
+
+    @contextlib.contextmanager
+    def _cores_held(self, stopped: Stopped) -> Iterator[None]:
+        with contextlib.ExitStack() as held:
+            for uuid in self._locks:
+                held.enter_context(gpus.hold(uuid, shared=True, stopped=stopped))
+            yield
+
+    def _precompile_header(self) -> None:
+        """No build waits for it, and if it fails they are only slower."""
+        with contextlib.suppress(Fault, OSError):
+            headers = extensions.header_folder(Settings.from_environment().cache)
+            if extensions.is_precompiled(headers):
+                return
+            lifeline, theirs = socket.socketpair()
+            with self._cores_held(self._closing):
+                with lifeline, theirs:
+                    process = forks.fork(
+                        _precompile,
+                        headers,
+                        self._cores,
+                        descriptors=[theirs.fileno()],
+                        environment={**base_environment(), "CUDA_VISIBLE_DEVICES": ""},
+                    )
+                    while process.is_alive() and not self._closing():
+                        process.join(_POLL_S)
+                process.join(_EXIT_TIMEOUT_S)
+
+
+def _precompile(headers: Path, cores: Sequence[int], lifeline: int) -> None:
+    def end_with_executor() -> None:
+        os.read(lifeline, 1)
+        processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)
+        os._exit(1)
+
+    os.sched_setaffinity(0, cores)
+    threading.Thread(target=end_with_executor, daemon=True).start()
+    extensions.precompile(headers)
+
+
+def _is_compiler_error(message: str, printed: str) -> bool:
+    said = message + printed
+    is_crowded = _CROWDED_OUT.search(said) or sharing.EXHAUSTION.search(said)
+    is_build = "Error building extension" in message
+    return is_build and bool(_COMPILER_ERROR.search(said)) and not is_crowded
+
+
+@contextlib.contextmanager
+def _dismissed_when(stopped: Stopped, worker: Worker) -> Iterator[None]:
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(_POLL_S):
+            if stopped():
+                worker.dismiss()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()

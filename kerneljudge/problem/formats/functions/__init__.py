@@ -1,0 +1,1 @@
+"""A problem that is made of plain functions, for `kerneljudge.compare`."""

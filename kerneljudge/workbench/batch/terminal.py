@@ -1,0 +1,91 @@
+"""A batch for people: its progress, and then the best candidates and what became of the rest."""
+
+import datetime
+import io
+import os
+import time
+
+from rich.console import Console
+
+from kerneljudge.errors import Reason
+from kerneljudge.judge.timing.ties import ties
+from kerneljudge.reports.console import MESSAGE_BYTES, prepare, print_table, say
+from kerneljudge.reports.text import duration, printable, shorten
+from kerneljudge.workbench.batch.rows import Row
+from kerneljudge.workbench.batch.run import Summary
+
+_BAR_WIDTH = 20
+_SHOWN = 10
+
+
+def progress(summary: Summary, row: Row | None) -> str:
+    done = summary.outcomes.total()
+    filled = _BAR_WIDTH * done // summary.total
+    text = f"[{'#' * filled:-<{_BAR_WIDTH}}] {done}/{summary.total}"
+    if summary.resumed < done < summary.total:
+        each_s = (time.monotonic() - summary.began) / (done - summary.resumed)
+        left = datetime.timedelta(seconds=max(1, round(each_s * (summary.total - done))))
+        text += f", about {left} left"
+    if row:
+        outcome = duration(row.score_ns) if row.score_ns else row.reason or row.verdict
+        text += f"  {_name(row.submission)}: {outcome}"
+    return text
+
+
+def render(summary: Summary, descriptor: int) -> str:
+    text = io.StringIO()
+    console = Console(file=text, force_terminal=os.isatty(descriptor), highlight=False)
+    prepare(console)
+    counts = [f"{count} {outcome}" for outcome, count in summary.outcomes.most_common()]
+    headline = f"{summary.outcomes.total()} of {summary.total} candidates judged"
+    headline += f", {summary.resumed} of them earlier" * bool(summary.resumed)
+    say(console, f"{headline}: {', '.join(counts)}" if counts else headline, "bold")
+    if summary.scored:
+        _show_best(console, summary.scored)
+    for note in _notes(summary):
+        say(console, f"\n{shorten(printable(note), MESSAGE_BYTES)}")
+    return text.getvalue()
+
+
+def _show_best(console: Console, scored: list[Row]) -> None:
+    rows = sorted(scored, key=lambda row: row.score_ns or 0)
+    best = rows[0].score
+    tied = [bool(best and row.score and ties(best, row.score)) for row in rows]
+    mark = "=" * (sum(tied) > 1)
+    cells = [
+        [
+            f"{mark}1" if is_tied else str(place),
+            duration(row.score_ns or 0),
+            f"± {duration(row.err_ns or 0, row.score_ns)}",
+            f"{row.speedup:.2f}×" if row.speedup else "",
+            row.versus_baseline or "",
+            _name(row.submission),
+        ]
+        for place, row, is_tied in zip(range(1, _SHOWN + 1), rows, tied, strict=False)
+    ]
+    headings = ["place", "score", "error", "speed-up", "against the baseline", "submission"]
+    print_table(console, headings, cells, right=(0, 1, 2, 3))
+    if mark:
+        say(console, f"\n= marks the {sum(tied)} that tie for first place.")
+
+
+def _notes(summary: Summary) -> list[str]:
+    notes = []
+    if summary.baseline_failure:
+        notes.append(f"The baseline failed, so speed-ups are missing: {summary.baseline_failure}")
+    if summary.unjudged:
+        name, failure = next(reversed(summary.unjudged.items()))
+        notes.append(
+            f"Candidates with no row, through no fault of their own: {len(summary.unjudged)}. "
+            f"For {_name(name)}, the {failure.owner} failed ({failure.reason}): {failure.message}"
+        )
+    if summary.failure and summary.failure not in summary.unjudged.values():
+        is_interrupt = summary.failure.reason == Reason.INTERRUPTED
+        notes.append("Interrupted." if is_interrupt else f"Error: {summary.failure.message}")
+    if summary.failure or summary.unjudged:
+        notes.append("The same command judges the rest.")
+    return notes
+
+
+def _name(path: str) -> str:
+    return printable(path).replace("\n", " ")

@@ -1,0 +1,112 @@
+import importlib
+import pickle
+import sys
+import threading
+import time
+
+import pytest
+import torch
+
+import kerneljudge
+from kerneljudge.problem.formats.functions import calling, pickling
+
+KERNELS = """
+import triton
+import triton.language as tl
+from triton.language import sigmoid
+
+SCALE = tl.constexpr(2.0)
+
+@triton.jit
+def scaled(x):
+    return sigmoid(x) * SCALE
+
+@triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})], key=["size"])
+@triton.jit(do_not_specialize=["size"])
+def kernel(source, size, BLOCK: tl.constexpr):
+    index = tl.arange(0, BLOCK)
+    tl.store(source + index, scaled(tl.load(source + index)), index < size)
+
+find_kernel = lambda: kernel
+"""
+
+
+@pytest.fixture(autouse=True)
+def short_budget(monkeypatch):
+    monkeypatch.setenv("KERNELJUDGE_BUDGET", "1")
+
+
+def pair():
+    return torch.randn(64), torch.randn(64)
+
+
+def slow_add(a, b):
+    time.sleep(0.03)
+    return a + b
+
+
+def test_a_lambda_is_timed_against_a_function_of_the_callers_own_module():
+    result = kerneljudge.compare(slow_add, lambda a, b: b + a, make_input=pair)
+    assert (result.verdict, result.message) == ("faster", None)
+    assert result.score_ns < 30e6 < result.baseline_ns
+    assert result.speedup == pytest.approx(result.baseline_ns / result.score_ns)
+
+
+def test_a_wrong_candidate_and_a_broken_baseline_have_different_owners():
+    wrong = kerneljudge.compare(torch.add, torch.sub, make_input=pair)
+    assert (wrong.verdict, wrong.owner, wrong.reason) == ("fail", "submission", "wrong-answer")
+    broken = kerneljudge.compare(lambda a, b: 1 / 0, torch.add, make_input=pair)
+    assert (broken.verdict, broken.owner) == ("fail", "problem")
+    assert "ZeroDivisionError" in broken.message
+
+
+def test_what_cannot_be_sent_is_named():
+    lock = threading.Lock()
+    with pytest.raises(kerneljudge.UsageError, match=r"candidate can't be sent.*lock"):
+        kerneljudge.compare(torch.add, lambda a, b: lock, make_input=pair)
+    with pytest.raises(kerneljudge.UsageError, match="make_input is a tuple"):
+        kerneljudge.compare(torch.add, torch.add, make_input=pair())
+
+
+def test_default_tolerances_follow_each_outputs_dtype_and_size():
+    small = torch.full([4096], 1 / 4096)
+
+    def accepts(expected, output, rtol=None, atol=None):
+        return not calling.make_checker(lambda _: expected, rtol, atol)(None, output)
+
+    assert accepts(small.half(), small.half() * 1.005)
+    assert not accepts(small.half(), torch.zeros(4096).half())
+    assert not accepts({"a": small.half(), "b": small}, {"a": small.half(), "b": small * 1.005})
+    assert accepts(small, small * 1.005, rtol=1e-2)
+    assert accepts(small, small * 0, atol=1e-3)
+    assert not accepts(torch.tensor([10**6]), torch.tensor([10**6 + 1]))
+    assert not accepts((small, small), (small,))
+    with pytest.raises(TypeError, match="returned None"):
+        accepts(None, None)
+
+
+def test_a_notebooks_functions_are_compared(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell()
+    shell.run_cell("import kerneljudge, torch\nSCALE = 2\ndef double(x):\n    return x * SCALE")
+    cell = "kerneljudge.compare(double, lambda x: x + x, make_input=lambda: torch.randn(8))"
+    assert shell.run_cell(cell).result.verdict in ("faster", "slower", "tie")
+
+
+def test_a_triton_kernel_compiles_where_its_file_is_out_of_sight(tmp_path, monkeypatch):
+    triton = pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "own_kernels.py").write_text(KERNELS)
+    monkeypatch.syspath_prepend(tmp_path)
+    sent = pickling.dumps("candidate", importlib.import_module("own_kernels").find_kernel)
+    del sys.modules["own_kernels"]
+    (tmp_path / "own_kernels.py").unlink()
+    importlib.import_module("linecache").clearcache()
+
+    tuner = pickle.loads(sent)()
+    signature = {"source": "*fp32", "size": "i32", "BLOCK": "constexpr"}
+    source = triton.compiler.ASTSource(tuner.fn, signature, tuner.configs[0].kwargs)
+    compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32))
+    assert "ex2" in compiled.asm["ptx"]
+    assert tuner.fn.params[1].do_not_specialize

@@ -1,0 +1,129 @@
+import asyncio
+import concurrent.futures
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import kerneljudge
+from candidates import CRASHES, RIGHT, SLEEPS, WRONG, write_task
+from executor_support import marking, wait_until
+from kerneljudge.workbench.scaffold import write_problem
+from support import DOUBLING, ROOT
+
+SLOW_REFERENCE = (
+    DOUBLING
+    + """
+import time
+
+def ref_kernel(data):
+    print("the reference ran")
+    time.sleep(0.02)
+    return data * 2
+"""
+)
+
+
+@pytest.fixture(autouse=True)
+def short_budget(monkeypatch):
+    monkeypatch.setenv("KERNELJUDGE_BUDGET", "0.3")
+
+
+@pytest.fixture
+def problem(tmp_path):
+    return write_task(tmp_path / "problem")
+
+
+@pytest.fixture
+def judge():
+    with kerneljudge.Judge() as opened:
+        yield opened
+
+
+def test_a_result_has_a_score_and_a_speedup_over_a_reference_that_is_timed_once(judge, tmp_path):
+    problem = write_task(tmp_path / "problem", SLOW_REFERENCE)
+    (tmp_path / "kernel.py").write_text(RIGHT)
+    first = judge.evaluate(problem, tmp_path / "kernel.py")
+    second = judge.evaluate(str(problem), source=RIGHT + "# again", kernels=True)
+    assert (first.verdict, first.owner, first.reason, first.message) == ("pass", None, None, None)
+    assert first.score_ns == first.record["score_ns"]
+    assert first.baseline_ns == second.baseline_ns > 20e6
+    assert (first.versus_baseline, first.speedup) == ("faster", first.baseline_ns / first.score_ns)
+    assert first.reported_kernels is None
+    assert "aten::mul" in [kernel.name for kernel in second.reported_kernels]
+    assert second.reported_library_share > 0.5
+
+
+def test_a_problem_without_a_reference_has_scores_but_no_speedups(judge, tmp_path):
+    result = judge.evaluate(write_task(tmp_path, DOUBLING + "del ref_kernel"), source=RIGHT)
+    assert (result.verdict, result.speedup) == ("pass", None)
+    assert result.score_ns > 0
+    assert "ref_kernel" in result.baseline_failure
+
+
+def test_a_failure_is_a_result_in_the_records_words(judge, problem, tmp_path):
+    async def gather():
+        sources = WRONG, CRASHES, "def f(:", "'\ud800'", WRONG
+        futures = [judge.submit(problem, source=source, mode="test") for source in sources]
+        return await asyncio.gather(*map(asyncio.wrap_future, futures))
+
+    results = asyncio.run(gather())
+    reasons = ["wrong-answer", "crash", "import-error", "import-error", "wrong-answer"]
+    assert [repr(result.reason) for result in results] == [*map(repr, reasons)]
+    assert {(each.verdict, each.owner, each.score_ns) for each in results} == {
+        ("fail", "submission", None)
+    }
+    (problem / "task.yml").write_text("tests: 3")
+    assert judge.evaluate(problem, source=RIGHT).owner == "problem"
+
+
+def test_a_wrong_call_raises(judge, problem):
+    calls = {
+        "either": lambda: judge.evaluate(problem),
+        "source=": lambda: judge.evaluate(problem, RIGHT),
+        "not a file": lambda: judge.evaluate(problem, "missing.py"),
+        "mode is": lambda: judge.evaluate(problem, source=RIGHT, mode="fast"),
+        "timeout is": lambda: kerneljudge.Judge(timeout=0),
+        "baseline is": lambda: kerneljudge.Judge(baseline="jit"),
+        "closed": lambda: judge.close() or judge.evaluate(problem, source=RIGHT),
+    }
+    for words, call in calls.items():
+        with pytest.raises(kerneljudge.UsageError, match=words):
+            call()
+
+
+def test_cancelling_a_running_candidate_frees_the_device(judge, tmp_path):
+    problem = write_task(tmp_path / "problem", marking(tmp_path / "marks"))
+    stuck = judge.submit(problem, source=SLEEPS)
+    following = judge.submit(problem, source=RIGHT, mode="test")
+    wait_until((tmp_path / "marks").exists)
+    assert stuck.cancel()
+    assert not concurrent.futures.wait([stuck, following], timeout=40).not_done
+    assert following.result().verdict == "pass"
+
+
+def test_the_documented_loop_runs_unguarded_and_leaves_its_process_as_it_was(tmp_path):
+    page = (ROOT / "docs" / "python.md").read_text().partition("## A search loop")[2]
+    loop = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    script = f"""
+import ctypes, os, signal, sys
+
+def state():
+    handlers = [signal.getsignal(each) for each in (signal.SIGALRM, signal.SIGINT)]
+    return os.getcwd(), dict(os.environ), handlers, ctypes.CDLL(None).prctl(3), sys.path[:]
+
+before = state()
+{loop}
+assert state() == before and "torch" not in sys.modules
+"""
+    (tmp_path / "search.py").write_text(script)
+    write_problem(tmp_path / "demo")
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(
+        [sys.executable, "search.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "wrong-answer" in done.stdout
+    assert re.search(r"^best: .* times the reference's speed", done.stdout, re.MULTILINE)
