@@ -74,8 +74,15 @@ def _compile_in_place_of_launching() -> list[str]:
 
 
 class _CpuGenerator(torch.Generator):
-    def __new__(cls, device: object = None) -> Any:
-        return torch._C.Generator()
+    """Says that it is on the device that was asked for."""
+
+    device = torch.device("cpu")
+
+    def __new__(cls, device: Any = "cpu") -> Any:
+        return super().__new__(cls)
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self.device = torch.device(device)
 
 
 class _TensorsWithoutData(TorchFunctionMode):
