@@ -1,5 +1,7 @@
 import importlib
+import os
 import pickle
+import subprocess
 import sys
 import threading
 import time
@@ -9,6 +11,7 @@ import torch
 
 import kerneljudge
 from kerneljudge.problem.formats.functions import calling, pickling
+from support import ROOT
 
 KERNELS = """
 import triton
@@ -110,3 +113,37 @@ def test_a_triton_kernel_compiles_where_its_file_is_out_of_sight(tmp_path, monke
     compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32))
     assert "ex2" in compiled.asm["ptx"]
     assert tuner.fn.params[1].do_not_specialize
+
+
+TRITON_SCRIPT = """
+import torch, triton, kerneljudge
+import triton.language as tl
+
+@triton.autotune([triton.Config({"BLOCK": size}) for size in (512, 1024)], key=[])
+@triton.jit
+def kernel(a, b, out, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.maximum(2 * tl.load(a + i) + tl.load(b + i), 0))
+
+def fused(a, b):
+    out = torch.empty_like(a)
+    kernel[lambda meta: (a.numel() // meta["BLOCK"],)](a, b, out)
+    return out
+
+make_input = lambda: tuple(torch.randn(1 << 23, device="cuda") for _ in "ab")
+fused(*make_input())
+result = kerneljudge.compare(lambda a, b: (2 * a + b).relu(), fused, make_input=make_input)
+print(result.verdict, result)
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_a_script_that_uses_cuda_compares_its_triton_kernel(tmp_path):
+    pytest.importorskip("triton")
+    (tmp_path / "script.py").write_text(TRITON_SCRIPT)
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    command = [sys.executable, "script.py"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    print(done.stdout)
+    assert done.stdout.startswith("faster"), done.stderr

@@ -1,0 +1,108 @@
+"""Judges new, distinct candidates through one `Judge`, and shows where their time goes.
+
+python -m benchmarks.batch_throughput triton|inline [--count N] [--no-builds] [--lone-s SECONDS]
+"""
+
+import argparse
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import as_completed
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import kerneljudge
+from benchmarks import generated
+from kerneljudge.executors.local import LocalExecutor
+from kerneljudge.executors.slot import Slot
+from kerneljudge.job import Job
+
+CANDIDATES = {"triton": generated.triton_candidate, "inline": generated.inline_candidate}
+STEPS = {"test": "check", "leaderboard": "time", "benchmark": "baseline"}
+Profile = dict[str, list[dict[str, float]]]
+
+
+@contextlib.contextmanager
+def profiling() -> Iterator[Profile]:
+    """Notes the seconds of each build and of each job that held a device."""
+    profile: Profile = defaultdict(list)
+    run, build = Slot.run, LocalExecutor.build
+
+    def timed_run(slot: Slot, job: Job, *more: Any) -> Any:
+        began = time.monotonic()
+        outcome = run(slot, job, *more)
+        figures = {"wall": time.monotonic() - began, **outcome.result.seconds}
+        profile[STEPS[job.mode]].append(figures)
+        return outcome
+
+    def timed_build(executor: LocalExecutor, job: Job, **more: Any) -> Any:
+        began = time.monotonic()
+        built = build(executor, job, **more)
+        step = "build, with Triton's kernels" if built.has_triton_kernels else "build"
+        profile[step].append({"wall": time.monotonic() - began})
+        return built
+
+    with mock.patch.object(Slot, "run", timed_run):  # noqa: SIM117
+        with mock.patch.object(LocalExecutor, "build", timed_build):
+            yield profile
+
+
+def show(profile: Profile) -> None:
+    for step, runs in profile.items():
+        medians = (
+            f"{name} {statistics.median(run.get(name, 0) for run in runs):.2f}" for name in runs[0]
+        )
+        print(f"{step}, median seconds of {len(runs)}: {', '.join(medians)}")
+
+
+def measure(kind: str, count: int, lone_s: float | None, problem: Path) -> None:
+    with kerneljudge.Judge(timeout=300) as judge:
+        judge.evaluate(problem, source=generated.RIGHT)  # starts the judge, and times the baseline
+        with profiling() as profile:
+            began, ends = time.monotonic(), []
+            futures = [judge.submit(problem, source=CANDIDATES[kind]()) for _ in range(count)]
+            try:
+                for future in as_completed(futures):
+                    ends.append(time.monotonic() - began)
+                    if (result := future.result()).verdict != "pass":
+                        raise SystemExit(f"{result.reason}: {result.message}")
+            finally:
+                print(f"results came after {' '.join(f'{end:.1f}' for end in ends)} s")
+                show(profile)
+        print(f"{count} in {ends[-1]:.1f} s: {count / ends[-1] * 3600:.0f} an hour")
+        if count > 1:
+            print(
+                f"from the first result on: {(count - 1) / (ends[-1] - ends[0]) * 3600:.0f} an hour"
+            )
+        held_s = sum(run["wall"] for step in ("check", "time") for run in profile[step]) / count
+        print(f"each had the device, shared or alone, for {held_s:.2f} s")
+        if kind == "inline":
+            if lone_s is None:
+                began = time.monotonic()
+                judge.evaluate(problem, source=CANDIDATES[kind]())
+                lone_s = time.monotonic() - began
+            print(f"{lone_s * count / ends[-1]:.1f} times sooner than at {lone_s:.1f} s each")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=CANDIDATES)
+    parser.add_argument("--count", type=int, default=32)
+    parser.add_argument("--no-builds", action="store_true", help="compile in the shared check")
+    parser.add_argument("--lone-s", type=float, help="a lone candidate's time, if it is known")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        os.environ["KERNELJUDGE_CACHE"] = folder
+        if options.no_builds:
+            stack.enter_context(mock.patch.object(LocalExecutor, "builders", return_value=0))
+        problem = generated.write_problem(Path(folder, "problem"))
+        measure(options.kind, options.count, options.lone_s, problem)
+
+
+if __name__ == "__main__":
+    main()
