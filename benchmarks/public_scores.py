@@ -1,0 +1,115 @@
+"""Our scores beside each problem's own evaluator, for the sample submissions under some folders.
+
+Each sample runs its first benchmark and its last. A third figure tells the two apart: trusted
+events around one call, with a cold cache and its launches queued behind a head start.
+"""
+
+import argparse
+import importlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+import yaml
+
+from benchmarks.common import in_a_fork, require_gpu
+from kerneljudge.executors.selection import open_executor
+from kerneljudge.job import Job
+from kerneljudge.problem.cases import Case
+from kerneljudge.problem.formats import read_problem
+from kerneljudge.wire.files import write_files
+
+HEAD_START_CYCLES = 3_000_000
+
+
+def theirs_ns(folder: Path, cases: list[Case], timeout_s: float) -> list[float | None]:
+    (folder / "cases").write_text("\n".join(case.spec for case in cases))
+    with tempfile.TemporaryFile("w+") as results:
+        limit = ["timeout", "--signal=KILL", str(timeout_s)]  # it also ends their process pool
+        subprocess.run(
+            [*limit, sys.executable, "eval.py", "benchmark", "cases"],
+            cwd=folder,
+            env={**os.environ, "POPCORN_FD": str(results.fileno()), "PYTHONPATH": ""},
+            pass_fds=[results.fileno()],
+            capture_output=True,
+        )
+        results.seek(0)
+        keys = dict(line.partition(": ")[::2] for line in results)
+    means = (keys.get(f"benchmark.{index}.mean") for index in range(len(cases)))
+    return [float(mean) if mean else None for mean in means]
+
+
+def queued_ns(folder: Path, cases: list[Case]) -> list[float]:
+    sys.path.insert(0, str(folder))
+    generate = importlib.import_module("reference").generate_input
+    kernel = importlib.import_module("submission").custom_kernel
+    evictor = torch.zeros(torch.cuda.get_device_properties(0).L2_cache_size, device="cuda")
+
+    def median_ns(data: object) -> float:
+        kernel(data)
+        samples: list[float] = []
+        while len(samples) < 15 and sum(samples) < 2e8:
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            torch.cuda._sleep(HEAD_START_CYCLES)
+            evictor.zero_()
+            start.record()
+            kernel(data)
+            end.record()
+            end.synchronize()
+            samples.append(start.elapsed_time(end) * 1e6)
+        return statistics.median(samples)
+
+    return [median_ns(generate(**case.args)) for case in cases]
+
+
+def compare(path: Path, options: argparse.Namespace) -> None:
+    problem, name = read_problem(path), f"{path.parent.name}/{path.name}"
+    source = problem.sample_submission.read_bytes()
+    indices = options.cases or [0, -1]
+    cases = [problem.benchmarks[index] for index in indices]
+    job = Job.of(
+        "benchmark", problem, problem.submission(source), benchmarks=dict(enumerate(cases))
+    )
+    with open_executor() as executor:  # closed at once, or its memory would be in their way
+        job = replace(job, device=next(iter(executor.devices())), budget_s=options.budget)
+        ours = executor.run(job).result.benchmarks
+    with tempfile.TemporaryDirectory() as made:
+        folder, listed = Path(made), yaml.safe_load((path / "task.yml").read_text())["files"]
+        evaluator = next(each["source"] for each in listed if each["name"] == "eval.py")
+        more = {"submission.py": source, "eval.py": (path / evaluator).read_bytes()}
+        write_files({**problem.files, **more}, folder)
+        theirs, queued = theirs_ns(folder, cases, options.timeout), [0.0] * len(cases)
+        if all(case.timing for case in ours):
+            queued = in_a_fork(queued_ns, folder, cases)
+    for case, their_ns, events_ns in zip(ours, theirs, queued, strict=True):
+        if timing := case.timing:
+            method = timing.method + ", live" * timing.host_time_counted
+            figures = timing.mean_ns, their_ns, events_ns, timing.host_ns
+            cells = [method, *(f"{ns / 1e3:,.1f}" if ns else "-" for ns in figures)]
+            cells += [each.code for each in case.warnings]
+        else:
+            cells = [case.failure.message[:100] if case.failure else case.status]
+        print(name, case.spec, *cells, sep=" | ", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--cases", nargs="+", type=int, help="other benchmarks, by index")
+    parser.add_argument("--budget", type=float, default=2, help="seconds of our measuring")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds for their evaluator")
+    options = parser.parse_args()
+    require_gpu()
+    print("problem | benchmark | method | ours µs | theirs µs | queued events µs | host µs")
+    for folder in options.folders:
+        for task in sorted(folder.rglob("task.yml")):
+            compare(task.parent, options)
+
+
+if __name__ == "__main__":
+    main()
