@@ -6,13 +6,15 @@ events around one call, with a cold cache and its launches queued behind a head 
 
 import argparse
 import importlib
+import multiprocessing.dummy
 import os
+import runpy
 import statistics
-import subprocess
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import torch
 import yaml
@@ -27,25 +29,25 @@ from kerneljudge.wire.files import write_files
 HEAD_START_CYCLES = 3_000_000
 
 
-def theirs_ns(folder: Path, cases: list[Case], timeout_s: float) -> list[float | None]:
-    (folder / "cases").write_text("\n".join(case.spec for case in cases))
-    with tempfile.TemporaryFile("w+") as results:
-        limit = ["timeout", "--signal=KILL", str(timeout_s)]  # it also ends their process pool
-        subprocess.run(
-            [*limit, sys.executable, "eval.py", "benchmark", "cases"],
-            cwd=folder,
-            env={**os.environ, "POPCORN_FD": str(results.fileno()), "PYTHONPATH": ""},
-            pass_fds=[results.fileno()],
-            capture_output=True,
-        )
-        results.seek(0)
-        keys = dict(line.partition(": ")[::2] for line in results)
-    means = (keys.get(f"benchmark.{index}.mean") for index in range(len(cases)))
-    return [float(mean) if mean else None for mean in means]
-
-
-def queued_ns(folder: Path, cases: list[Case]) -> list[float]:
+def measure_outside(folder: Path, cases: list[Case]) -> tuple[list[float | None], list[float]]:
+    """Call it in a new process. It returns their evaluator's times, and those of the events."""
+    os.chdir(folder)
     sys.path.insert(0, str(folder))
+    for name in ("reference", "submission", "task", "utils"):
+        sys.modules.pop(name, None)
+    Path("cases").write_text("\n".join(case.spec for case in cases))
+    os.environ["POPCORN_FD"] = str(os.open("results", os.O_WRONLY | os.O_CREAT))
+    sys.argv[:] = ["eval.py", "benchmark", "cases"]
+    # Their one pool process becomes a thread, which saves importing torch again.
+    with mock.patch("multiprocessing.get_context", lambda _: multiprocessing.dummy):
+        runpy.run_path("eval.py")["main"]()
+    keys = dict(line.partition(": ")[::2] for line in Path("results").read_text().splitlines())
+    means = (keys.get(f"benchmark.{index}.mean") for index in range(len(cases)))
+    theirs = [float(mean) if mean else None for mean in means]
+    return theirs, queued_ns(cases)
+
+
+def queued_ns(cases: list[Case]) -> list[float]:
     generate = importlib.import_module("reference").generate_input
     kernel = importlib.import_module("submission").custom_kernel
     evictor = torch.zeros(torch.cuda.get_device_properties(0).L2_cache_size, device="cuda")
@@ -83,9 +85,7 @@ def compare(path: Path, options: argparse.Namespace) -> None:
         evaluator = next(each["source"] for each in listed if each["name"] == "eval.py")
         more = {"submission.py": source, "eval.py": (path / evaluator).read_bytes()}
         write_files({**problem.files, **more}, folder)
-        theirs, queued = theirs_ns(folder, cases, options.timeout), [0.0] * len(cases)
-        if all(case.timing for case in ours):
-            queued = in_a_fork(queued_ns, folder, cases)
+        theirs, queued = in_a_fork(measure_outside, folder, cases)
     for case, their_ns, events_ns in zip(ours, theirs, queued, strict=True):
         if timing := case.timing:
             method = timing.method + ", live" * timing.host_time_counted
@@ -101,14 +101,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--cases", nargs="+", type=int, help="other benchmarks, by index")
-    parser.add_argument("--budget", type=float, default=2, help="seconds of our measuring")
-    parser.add_argument("--timeout", type=float, default=60, help="seconds for their evaluator")
+    parser.add_argument("--budget", type=float, default=4, help="seconds of our measuring")
     options = parser.parse_args()
     require_gpu()
     print("problem | benchmark | method | ours µs | theirs µs | queued events µs | host µs")
     for folder in options.folders:
         for task in sorted(folder.rglob("task.yml")):
-            compare(task.parent, options)
+            try:
+                compare(task.parent, options)
+            except Exception as error:  # their code failed, and the other problems can still run
+                print(task.parent.name, repr(error)[:200], sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -157,7 +157,8 @@ class CaseRun:
     def _running(self, activity: str) -> Iterator[None]:
         with self.stopwatch.measure(activity):
             try:
-                yield
+                with self.session.abandoning_on_error():
+                    yield
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise

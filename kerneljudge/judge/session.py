@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +78,17 @@ class Session:
         self._refund(time.monotonic() - began - self._waited, self._waited)
 
     def run_round(self, packed: list[Packed], options: RoundOptions) -> Round:
-        return self.complete(self.announce(packed, options), options)
+        with self.abandoning_on_error():
+            return self.complete(self.announce(packed, options), options)
+
+    @contextlib.contextmanager
+    def abandoning_on_error(self) -> Iterator[None]:
+        """Wrap `announce` and `complete` in it, or a fault would leave the GPU waiting."""
+        try:
+            yield
+        except BaseException:
+            self.device.abandon()
+            raise
 
     def announce(self, packed: list[Packed], options: RoundOptions) -> Placement:
         """The worker can then prepare its calls, while the judge does other work."""
@@ -88,6 +98,8 @@ class Session:
         if options.free_cache:
             device.trim()  # the generator's temporaries
         placement = device.place(packed, primed=options.primed)
+        if options.primed:  # now, so that the timed call follows the priming call closely
+            self._prepare(placement, options, self._last_outputs(placement, options))
         request = RunRound(
             self._tick, options, placement.layouts, placement.host_end, placement.arena_growth
         )
@@ -107,23 +119,19 @@ class Session:
 
         queue_deadline = time.monotonic() + _QUEUE_TIMEOUT_S + calls * _QUEUE_TIMEOUT_PER_CALL_S
         queued = options.gate == "gated" and self._has_returned(queue_deadline)
-        kind = calls, options.copy_outputs
-        last = self._previous[1] if self._previous and self._previous[0] == kind else None
+        last = self._last_outputs(placement, options)
         outputs = self._read_outputs(calls, last, deadline) if queued else None
-        # The description is fixed before the clock starts, or paid for. One that came after `done`
-        # could itself carry the answer, in a scalar or in the choice of an offset.
-        expected = outputs or last
-        if expected and not self._can_expect(expected, options):
-            expected = None
+        if not options.primed:
+            self._prepare(placement, options, outputs or last)
 
-        device.start(placement, self._tick, options, expected)
+        device.start()
         if outputs is None:
             self._await_return(deadline)
             device.calls_returned()
             outputs = self._read_outputs(calls, last, deadline)
         findings = self._expect("finished", deadline)
         captured = device.finish(outputs)
-        self._previous = kind, outputs
+        self._previous = (calls, options.copy_outputs), outputs
         size = sum(item.size for item in packed)
         window = Window(
             captured.elapsed_ns,
@@ -165,6 +173,17 @@ class Session:
         reply = self.worker.poll("returned", deadline)
         self._waited += time.monotonic() - began
         return reply is not None
+
+    def _last_outputs(self, placement: Placement, options: RoundOptions) -> Outputs | None:
+        """Those of the last round, if it was like this one."""
+        kind = len(placement.packed), options.copy_outputs
+        return self._previous[1] if self._previous and self._previous[0] == kind else None
+
+    def _prepare(self, placement: Placement, options: RoundOptions, likely: Outputs | None) -> None:
+        # The description is fixed before the clock starts, or paid for. One that came after `done`
+        # could itself carry the answer, in a scalar or in the choice of an offset.
+        expected = likely if likely and self._can_expect(likely, options) else None
+        self.device.prepare(placement, self._tick, options, expected)
 
     def _can_expect(self, outputs: Outputs, options: RoundOptions) -> bool:
         copied_after_done = outputs.copied and not options.copy_outputs

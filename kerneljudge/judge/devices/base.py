@@ -1,6 +1,6 @@
 """The judge's end of a device: arena, gate and clock, for one worker.
 
-A round calls `place`, `start`, `calls_returned` and `finish`, in that order.
+A round calls `place`, `prepare`, `start`, `calls_returned` and `finish`, in that order.
 """
 
 import os
@@ -80,13 +80,17 @@ class Device(ABC):
         return placement
 
     @abstractmethod
-    def start(
+    def prepare(
         self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
-        """Shows the inputs and starts the clock.
+        """With `expected` outputs, the clock can stop the moment the worker is done."""
 
-        With `expected` outputs it can stop the clock and copy them the moment the worker is done.
-        """
+    @abstractmethod
+    def start(self) -> None:
+        """Shows the inputs and starts the clock."""
+
+    def abandon(self) -> None:  # noqa: B027
+        """Lets the queued work of a failed round run out, so that nothing waits for it."""
 
     def calls_returned(self) -> None:  # noqa: B027
         """The worker says that its last call has returned."""

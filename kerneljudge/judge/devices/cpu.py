@@ -35,14 +35,19 @@ class CpuDevice(Device):
         super().__init__(torch.device("cpu"))
         self.bytes_per_ns = _cached_copy_rate() * (os.cpu_count() or 1)
         self._worker = worker
+        self._round: tuple[Placement, int] | None = None
         self._expected: Outputs | None = None
         self._tensors: list[torch.Tensor] = []
         self._started = self._ended = self._stolen = self._used = 0
 
-    def start(
+    def prepare(
         self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
-        self._expected, self._stolen = expected, 0
+        self._round, self._expected, self._stolen = (placement, tick), expected, 0
+
+    def start(self) -> None:
+        assert self._round
+        (placement, tick), self._round = self._round, None
         self._stop()
         self._show_host_inputs(placement)
         self._charge_waking()

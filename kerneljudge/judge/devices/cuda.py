@@ -40,7 +40,10 @@ class CudaDevice(Device):
         self._copier = Copier(device)
         super().__init__(device)
         self._stager = cuda_copier.main_stream(device)
-        self._closer = cuda_copier.second_stream(device) if timed else self._stager
+        self._closer = self._stager
+        if timed:
+            self.standard_launch_ns()  # cached now, since a second context makes launches dearer
+            self._closer = cuda_copier.second_stream(device)
         self.bytes_per_ns = 2 * self._copier.bytes_per_ns  # a copy both reads and writes
         self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
         self._private = torch.zeros(2 * _CLOSED, dtype=torch.int32, device="cpu").pin_memory()
@@ -74,7 +77,7 @@ class CudaDevice(Device):
             torch.cuda.synchronize(self.device)
         return placement
 
-    def start(
+    def prepare(
         self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
         copier, stager = self._copier, self._stager
@@ -82,19 +85,23 @@ class CudaDevice(Device):
         self._capture = Capture(expected, self._memory, self.device) if expected else None
         self._tick, self._early_done = tick, options.early_done
         torch.cuda.synchronize(self.device)
-        try:
-            if options.gate != "open":
-                # The whole round is queued first, so that no pause of ours lets the worker in.
-                driver.wait_for(stager.handle, self._private[_HOLD].data_ptr(), tick)
-            begin = copier.now(stager)
-            steps = self._staging = copier.timed_copy(stager, self._inputs, begin)
-            dirty = _dirty_share(placement, expected) if expected else 0.0
-            steps.append(copier.timed_flush(stager, steps[-1].end if steps else begin, dirty))
-            driver.write(stager.handle, self._flags + GO_FLAG, tick)
-            if self._capture:
-                self._close_window(self._capture, wait=True)
-        finally:
-            self._private[_HOLD] = tick
+        if options.gate != "open":
+            # The whole round is queued first, so that no pause of ours lets the worker in.
+            driver.wait_for(stager.handle, self._private[_HOLD].data_ptr(), tick)
+        begin = copier.now(stager)
+        steps = self._staging = copier.timed_copy(stager, self._inputs, begin)
+        dirty = _dirty_share(placement, expected) if expected else 0.0
+        steps.append(copier.timed_flush(stager, steps[-1].end if steps else begin, dirty))
+        driver.write(stager.handle, self._flags + GO_FLAG, tick)
+        if self._capture:
+            self._close_window(self._capture, wait=True)
+
+    def start(self) -> None:
+        self._private[_HOLD] = self._tick
+
+    def abandon(self) -> None:
+        self.start()
+        self.host.set_flag(DONE_FLAG, self._tick)
 
     def finish(self, outputs: Outputs) -> Captured:
         self._drain()
@@ -143,13 +150,13 @@ class CudaDevice(Device):
         return all(span.memory != HOST for span in outputs.spans)
 
     def trim(self) -> None:
-        self._drain()  # a round that failed may have left the closer waiting
+        self._drain()
         self._capture = self._inputs = None
         self._memory.keep_only(set())
         torch.cuda.empty_cache()
 
     def close(self) -> None:
-        self.host.set_flag(DONE_FLAG, self._tick)
+        self.abandon()
         with self._closer.current():
             cu.cuStreamSynchronize(self._closer.handle)
         self._private[_CLOSED] = self._closings  # in case the closer's context was lost

@@ -12,8 +12,8 @@ from kerneljudge.results import Calibration, Clocks, RawTiming, Timing, Window
 
 _CREDIBLE_ERRORS = 3
 _SWITCHES = 2  # in a window, for the one that its control measures
-_LARGEST_DRIFT_NS = 2e3  # a submission can slow the control on purpose, so no more is believed
-_LONGEST_CONTROL = 1.5  # times the calibration's; beyond it, another context ran in between
+# A submission can slow the control on purpose. So little is credited, and only if it is steady.
+_LARGEST_DRIFT_NS, _CREDIBLE_DRIFT_NS, _STEADY_CONTROL_NS = 2e3, 4e3, 3e3
 _SHORT_COLD_START = 1.1e3, 0.065  # on a GPU, short calls are allowed less: in ns, and a share
 _TYPICAL_COLD_SHARE = 1 / 3  # of the most that is allowed
 
@@ -138,15 +138,13 @@ def _hand_over_ns(window: Window, calibration: Calibration) -> float:
 
 
 def _drift(windows: Sequence[Window], calibration: Calibration) -> Drift:
-    changes = [
-        _SWITCHES * (window.control_ns - calibration.control_ns)
-        for window in windows
-        if 0 < window.control_ns < _LONGEST_CONTROL * calibration.control_ns
-    ]
-    if not changes:
+    if not calibration.control_ns:
         return Drift()
-    error = robust_spread(changes) / len(changes) ** 0.5
-    return Drift(min(midmean(changes), _LARGEST_DRIFT_NS), min(error, _LARGEST_DRIFT_NS))
+    changes = [_SWITCHES * (window.control_ns - calibration.control_ns) for window in windows]
+    typical, spread = midmean(changes), robust_spread(changes)
+    if typical > _CREDIBLE_DRIFT_NS or spread > _STEADY_CONTROL_NS:
+        return Drift(min(typical, 0.0))
+    return Drift(min(typical, _LARGEST_DRIFT_NS), spread / len(changes) ** 0.5)
 
 
 def _cold_start_ns(solo_ns: float, calibration: Calibration) -> float:

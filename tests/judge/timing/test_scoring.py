@@ -57,10 +57,10 @@ def test_an_honest_score_stands_and_fusing_gains_little(batched_ns, solo_ns, dri
     assert batched_ns - fused.mean_ns < min(fused.slack_ns, 1.5e3 + 0.01 * batched_ns)
 
 
-@pytest.mark.parametrize("control_ns", [1e3, 20e3, 400e3])
-def test_what_slowing_the_control_gains_is_in_the_slack(control_ns):
+@pytest.mark.parametrize(("control_ns", "gain_ns"), [(1e3, 1e3), (3e3, 2e3), (20e3, 0)])
+def test_what_slowing_the_control_gains_is_in_the_slack(control_ns, gain_ns):
     plain, slowed = (scored(100, 5.4e3, control_ns=ns) for ns in (0, control_ns))
-    assert plain.mean_ns - slowed.mean_ns <= 2e3
+    assert plain.mean_ns - slowed.mean_ns == pytest.approx(gain_ns, abs=200)
     assert slowed.mean_ns + slowed.slack_ns == pytest.approx(5.4e3)
 
 
