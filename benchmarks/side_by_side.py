@@ -55,7 +55,7 @@ class Side:
     runs: list[Run] = field(default_factory=list)
 
 
-class Census:
+class ProcessWatch:
     """Looks for others on the GPU while an evaluator runs, since the peer does not."""
 
     def __init__(self, pid: int) -> None:
@@ -63,7 +63,7 @@ class Census:
         self._listings: list[list[int]] = []
         self._due = 0.0
 
-    def take(self) -> None:
+    def look(self) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + CENSUS_S
             self._listings.append(gpu_processes())
@@ -98,9 +98,9 @@ def run_once(side: Side) -> Run:
             stdout=log,
             stderr=log,
         )
-        census = Census(process.pid)
+        watch = ProcessWatch(process.pid)
         while process.poll() is None:
-            census.take()
+            watch.look()
             peak = max(peak, gpu_bytes_in_use() - idle)
             time.sleep(POLL_S)
             if time.monotonic() - began > TIMEOUT_S:
@@ -119,7 +119,7 @@ def run_once(side: Side) -> Run:
             keys["failure"] = said[-1][:200]
     path = side.folder / "record.json"
     record = json.loads(path.read_text()) if path.exists() and "failure" not in keys else None
-    return Run(seconds, peak, keys, census.saw_tenant, record)
+    return Run(seconds, peak, keys, watch.saw_tenant, record)
 
 
 def deviation(scores: list[float]) -> str:

@@ -43,7 +43,7 @@ class CaseRun:
     ) -> None:
         self.problem, self.case, self.manager, self.stopwatch = problem, case, manager, stopwatch
         self.memory = Memory(manager)
-        self.message = ""  # the checker's, for the last output that passed
+        self.message = ""  # what the checker said of the last output that passed
         self.failed_seed: InputSeed | None = None
         self.input_dtypes: frozenset[torch.dtype] = frozenset()
         self.session: Session
@@ -135,7 +135,7 @@ class CaseRun:
         return round_
 
     def _warm_checker(self, input_bytes: int) -> None:
-        """Its first call loads GPU libraries. With a large or slow input it would cost more."""
+        """Calls the checker once, so that its GPU libraries load while the worker starts."""
         is_cold = not self.problem.has_accepted and self._device != torch.device("cpu")
         is_cheap = (
             input_bytes <= _SMALL_INPUT_BYTES and self.stopwatch.problem_s < _QUICK_GENERATOR_S
@@ -194,7 +194,7 @@ class CaseRun:
                 raise blame.for_exception(self.problem, self.case, input_seed, raised) from None
             before_blame()
             self.memory.make_room(raised.text)
-            # The input may be half written.
+            # The checker may have overwritten part of the input, so it is made again.
             return self._check(input_seed, [self.generate(input_seed)[0]], output, before_blame)
         if not good:
             before_blame()

@@ -22,7 +22,7 @@ class ClockWatch:
         return Clocks(min(speeds), max(speeds), memory, _throttles(readings), tenants)
 
     def notices(self, tenants: int | None) -> list[Notice]:
-        """The calibration counts too: it is subtracted from every window, of every case."""
+        """Includes the calibration's reading, since that is subtracted from every window."""
         asked = [self._at_calibration, *self._readings]
         readings, found = [each for each in asked if each], {}
         if throttles := _throttles(readings):

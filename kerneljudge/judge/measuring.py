@@ -82,7 +82,7 @@ class Measurement:
         return self._calibration.err_ns / self.calls
 
     def shrink(self, calls: int) -> None:
-        """Call it before the first timed round."""
+        """Makes the batch smaller. Call it before the first timed round."""
         self._planner.shrink(calls)
 
     @property
@@ -126,7 +126,7 @@ class Measurement:
         return timing, notices + self._clocks.notices(others) + shared
 
     def _time_single_calls(self) -> list[Window]:
-        """Takes more only while they might raise the score."""
+        """Times a few single calls, and more only while they might raise the score."""
         batched_ns = statistics.fmean(self.samples)
         windows: list[Window] = []
         if self._planner.plan.gate == "live":

@@ -39,7 +39,7 @@ class Planner:
         self._why_solo = "one call fills the window"
         self._fit = device.calls_that_fit(first.input_bytes, first.outputs.size)
         in_time = device.calls_copied_in_time(first.input_bytes, first.outputs.size)
-        self._limit = min(in_time, first.outputs.repeats_that_fit())  # with memory to spare
+        self._limit = min(in_time, first.outputs.repeats_that_fit())  # if memory allowed
         self.is_short_of_memory = False  # an emptier GPU would have had another plan
         if self._ceiling < 2:
             self._why_solo = "the inputs or outputs are too large to batch"
@@ -129,7 +129,7 @@ class Planner:
         return sample_ns(window, self._calibration)
 
     def _rehearse_gated(self) -> Round | None:
-        """None if the plan had to change. One miss may be a late module load."""
+        """Returns None if the plan had to change. It tries twice: a module may load late."""
         wrong: list[WrongAnswer] = []
         for _ in range(2):
             try:
@@ -154,7 +154,7 @@ class Planner:
         return None
 
     def _try_early_done(self) -> None:
-        """It fails a call that lets go of the GPU before it ends, as when it waits for a copy."""
+        """Keeps an early `done` unless it cuts calls short, as when they wait for a copy."""
         if self.plan.gate == "live" and self.plan.copy_outputs:
             return
         self.plan = replace(self.plan, early_done=True)
@@ -166,6 +166,6 @@ class Planner:
         return is_whole and window.on_time and not window.stolen_ns
 
     def _go_live(self, why: str) -> None:
-        """In a live batch, each call would also wait for the host to launch it."""
+        """Live calls are timed singly. In a batch, each would wait for the host's launch."""
         self._why_live, self._why_solo, self._limit = why, "", 1
         self.plan = replace(self.plan, calls=1, gate="live")

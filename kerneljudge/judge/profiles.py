@@ -29,7 +29,7 @@ def profile(
 
 
 def compiled_graphs(case_run: CaseRun, input_seed: InputSeed) -> int | None:
-    """How many torch.compile has made in the worker so far."""
+    """Counts the graphs that torch.compile has made in the worker so far."""
     # No external profiler is running, so this attaches nothing that would slow later calls.
     return _count(case_run.run_round([input_seed], "open", profiler="external").findings, "graphs")
 

@@ -33,7 +33,7 @@ class Round:
     outputs: Outputs
     window: Window
     tensors: list[torch.Tensor]  # the judge's own copy of the outputs
-    waited_s: float  # for the worker, inside the window and out
+    waited_s: float  # how long the judge waited for the worker, the window included
     overhead_s: float  # the judge's own time for running it
     findings: Reply
 
@@ -91,7 +91,7 @@ class Session:
             raise
 
     def announce(self, packed: list[Packed], options: RoundOptions) -> Placement:
-        """The worker can then prepare its calls, while the judge does other work."""
+        """Sends the request, so that the worker prepares while the judge does other work."""
         device, began = self.device, time.monotonic()
         self._tick += 1
         self._waited = 0.0
@@ -112,7 +112,7 @@ class Session:
         return placement
 
     def complete(self, placement: Placement, options: RoundOptions) -> Round:
-        """After a fault the session must be closed, unless it `recovers`."""
+        """Runs the window. After a fault the session must be closed, unless it `recovers`."""
         device, packed, calls = self.device, placement.packed, len(placement.packed)
         began, deadline = time.monotonic(), self.worker.deadline()
         self._expect("ready", deadline)
@@ -158,7 +158,7 @@ class Session:
         self.device.close()
 
     def _refund(self, judge_s: float, idle_s: float) -> None:
-        """The stage's time limit is for the submission and the problem, not for our overhead."""
+        """Extends the stage's time limit by our overhead, which is not the submission's."""
         self.worker.stage.end += judge_s + min(max(0.0, idle_s), _LOOP_S)
 
     def _await_return(self, deadline: float) -> None:
@@ -175,7 +175,7 @@ class Session:
         return reply is not None
 
     def _last_outputs(self, placement: Placement, options: RoundOptions) -> Outputs | None:
-        """Those of the last round, if it was like this one."""
+        """The last round's outputs, if that round was like this one."""
         kind = len(placement.packed), options.copy_outputs
         return self._previous[1] if self._previous and self._previous[0] == kind else None
 

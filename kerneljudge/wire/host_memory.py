@@ -50,7 +50,7 @@ def create() -> int:
 
 
 def seal(descriptor: int) -> None:
-    """Once both have mapped it. A hole punched under the flags would cut us off from the GPU."""
+    """Stops the worker from punching a hole under the flags. Call it after both have mapped."""
     with contextlib.suppress(OSError):
         fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_FUTURE_WRITE)
 

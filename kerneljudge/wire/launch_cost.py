@@ -30,7 +30,7 @@ _FLUKES = 2  # the first stream that is used after a context switch runs cheaper
 def costs_ns(
     streams: Sequence[torch.cuda.Stream], after_each: Callable[[], None] = lambda: None
 ) -> list[float]:
-    """Of a small add, queued behind another, on each of these in turn."""
+    """Times a small add, queued behind another, on each of these streams."""
     gate = torch.zeros(1, dtype=torch.int32, device="cpu").pin_memory()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     calls = _probe_calls()
@@ -50,7 +50,7 @@ def costs_ns(
 
 
 def _probe_calls() -> list[Callable[[], object]]:
-    """Of two kernels and many tensors, since any one has a luck of its own in each process."""
+    """Mixes two kernels and many tensors, since the cost of any one varies between processes."""
     left, right, total, more = torch.zeros(4, _PROBE_FLOATS, dtype=torch.float32, device="cuda")
     large = [functools.partial(torch.add, left, right, out=total)] * _CALLS_OF_EACH
     small = [functools.partial(part.add_, 1) for part in more.chunk(_CALLS_OF_EACH)]
@@ -62,7 +62,7 @@ def _probe_calls() -> list[Callable[[], object]]:
 
 @contextlib.contextmanager
 def _held(stream: Any, gate: torch.Tensor, tick: int) -> Iterator[None]:
-    """If a launch should block, the stream is let go all the same."""
+    """Holds the stream while work is queued. A timer releases it if a launch blocks."""
     rescue = threading.Timer(_LONGEST_HOLD_S, gate.fill_, [tick])
     rescue.start()
     try:
@@ -76,7 +76,7 @@ def _held(stream: Any, gate: torch.Tensor, tick: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def new_streams(count: int) -> Iterator[list[torch.cuda.Stream]]:
-    """Outside torch's pool, in the order in which they were made."""
+    """Makes streams outside torch's pool, and destroys them afterwards."""
     with contextlib.ExitStack() as cleanup:
         streams: list[torch.cuda.Stream] = []
         for _ in range(count):
@@ -90,9 +90,9 @@ def current_cost_ns(join_streams: Callable[[], None]) -> float:
     return statistics.median(costs_ns([torch.cuda.current_stream()] * _REPEATS, join_streams))
 
 
-@functools.cache  # so that the workers of one comparison are held to the same
+@functools.cache  # so that the workers of one comparison share one standard
 def least_cost_ns(device: torch.device) -> float:
-    """That of the cheapest streams, which is nearly the same in every process."""
+    """The cost on the cheapest streams, which is nearly the same in every process."""
     pool = [torch.cuda.Stream(device) for _ in range(_POOL_STREAMS)]
     with new_streams(_MORE_STREAMS) as more:
         return sorted(costs_ns([*pool, *more[::_STRIDE]]))[_FLUKES]

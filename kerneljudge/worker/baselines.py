@@ -30,10 +30,10 @@ def wrap(reference: Kernel, name: str, cases: int) -> Kernel:
 
 
 def precompile(kernel: Kernel, make_input: Callable[[], Any]) -> None:
-    """Whatever fails here fails again in the judge's first call, which reports it."""
+    """Compiles ahead of the judge's first call, which will report any error."""
     with contextlib.suppress(Exception):
         packed = pack(make_input())
-        kernel(unpack(packed.skeleton, packed.storages))  # as the judge's are made, for the guards
+        kernel(unpack(packed.skeleton, packed.storages))  # the judge's layout, so no recompile
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
 
@@ -41,7 +41,7 @@ def precompile(kernel: Kernel, make_input: Callable[[], Any]) -> None:
 def _compile(reference: Kernel, name: str, cases: int) -> Kernel:
     from torch._dynamo import config
 
-    warnings.filterwarnings("ignore", module="torch._inductor")  # none is for the user
+    warnings.filterwarnings("ignore", module="torch._inductor")  # they are not the user's
     # Past its limit dynamo would run the reference eagerly, under this baseline's name.
     config.recompile_limit = 2 * cases + _SPARE_COMPILATIONS
     config.accumulated_recompile_limit += config.recompile_limit

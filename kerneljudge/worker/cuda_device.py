@@ -114,7 +114,7 @@ class CudaWorkerDevice(WorkerDevice):
         return (ARENA, offset) if 0 <= offset < self._arena.capacity else None
 
     def _exported(self, address: int) -> Place | None:
-        """Keyed by the allocation's identity, since a freed one's address comes back."""
+        """Shares an allocation by IPC. The cache is by identity, since addresses are reused."""
         status, identity = cu.cuPointerGetAttribute(_IDENTITY, address)
         if status != cu.CUresult.CUDA_SUCCESS:
             return None
@@ -128,7 +128,7 @@ class CudaWorkerDevice(WorkerDevice):
         return export and (export[0], address - export[1])
 
     def _outbox_space(self, size: int) -> int:
-        """The same requests get the same addresses in every round."""
+        """Allocates room for a copy. The same requests get the same addresses each round."""
         while True:
             if self._outbox_part == len(self._outbox):
                 capacity = aligned(size, _OUTBOX_STEP)

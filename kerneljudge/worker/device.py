@@ -53,7 +53,7 @@ class WorkerDevice:
         self._host_cursor += aligned(size)
         return HOST, offset
 
-    # Only a device with a queue has anything to do in the rest.
+    # The remaining methods matter only on a device with a queue.
 
     def launch_ns(self) -> float:
         """What a queued launch costs this process."""

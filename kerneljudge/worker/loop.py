@@ -220,9 +220,7 @@ def serve(channel: socket.socket) -> None:
     except ChannelClosed:
         pass
     except BaseException as error:
-        if (
-            os.getpid() == loop.pid
-        ):  # a child that the submission forked has nothing to tell the judge
+        if os.getpid() == loop.pid:  # a forked child of the submission must not report
             loop.report(error)
     finally:
         os._exit(1)  # no waiting for the submission's threads, or for a GPU that is stuck

@@ -17,11 +17,11 @@ class RoundOutputs:
         self._leaves: list[tuple[int, torch.Tensor, list[Any], Place | None]] = []
 
     def add(self, output: Any) -> None:
-        """Runs inside the window, so it leaves all that it can to `describe`."""
+        """Keeps one output. This runs inside the window, so most work waits for `describe`."""
         self._trees.append(outputs.describe(output, self._leaf))
 
     def add_untimed(self, output: Any) -> None:
-        """Copies it, in case the next call returns the same memory."""
+        """Keeps a copy of the output, in case the next call returns the same memory."""
         copy_all, self._copy_all = self._copy_all, True
         self.add(output)
         self._copy_all, self._device.has_copied = copy_all, False

@@ -21,7 +21,7 @@ from support import evaluation_of, make_job, widen_cpu_windows, write_problem
 
 CORPUS = Path(__file__).parent
 ON_GPU = torch.cuda.is_available()
-SIDE = 1024 if ON_GPU else 352
+SIDE = 1024 if ON_GPU else 96
 MOST_SLACK_NS = 6e3
 # A CPU's matmul varies twofold between runs. So there each launch is padded to a known time.
 CPU_WORK_NS, CPU_CLOCK_ERROR_NS = 5e6, 0.1e6

@@ -83,7 +83,7 @@ class Device(ABC):
     def prepare(
         self, placement: Placement, tick: int, options: RoundOptions, expected: Outputs | None
     ) -> None:
-        """With `expected` outputs, the clock can stop the moment the worker is done."""
+        """Sets the round up. With `expected` outputs, the clock can stop at `done`."""
 
     @abstractmethod
     def start(self) -> None:
@@ -93,21 +93,21 @@ class Device(ABC):
         """Lets the queued work of a failed round run out, so that nothing waits for it."""
 
     def calls_returned(self) -> None:  # noqa: B027
-        """The worker says that its last call has returned."""
+        """Called when the worker says that its last call has returned."""
 
     @abstractmethod
     def finish(self, outputs: Outputs) -> Captured:
-        """If these are not the very `expected` outputs, the clock runs until now."""
+        """Ends the round. If `outputs` is not the expected object, the clock runs until now."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...
 
     @abstractmethod
     def calls_that_fit(self, input_bytes: int, output_bytes: int) -> int:
-        """In the share of memory that a round may take."""
+        """How many calls fit in the share of memory that a round may take."""
 
     def calls_copied_in_time(self, input_bytes: int, output_bytes: int) -> int:
-        """Only a GPU can be taken from the judge while it copies."""
+        """How many calls' tensors can be copied before the judge may lose the GPU."""
         return sys.maxsize
 
     @property

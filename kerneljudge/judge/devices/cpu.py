@@ -85,7 +85,7 @@ class CpuDevice(Device):
         return stopped_at
 
     def _charge_waking(self) -> None:
-        """A process can arrange its own SIGCONT, from a timer for instance."""
+        """Charges any time that the worker ran while stopped. A timer can send it SIGCONT."""
         before = self._used
         self._stop()
         if self._used - before > _SETTLING_NS:

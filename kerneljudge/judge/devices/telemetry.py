@@ -52,10 +52,10 @@ class Telemetry:
         return None
 
     def other_processes(self, own_workers: int) -> int | None:
-        """Those with a context on this GPU, besides the judge and its workers."""
+        """Counts the processes on this GPU, other than the judge and its workers."""
         if nvml := self._nvml:
             with contextlib.suppress(nvml.NVMLError):
                 listed = nvml.nvmlDeviceGetComputeRunningProcesses(self._gpu)
-                if len(listed) > own_workers:  # a list that lacks our own may lack any
+                if len(listed) > own_workers:  # if our own are missing, others may be too
                     return len(listed) - 1 - own_workers
         return None
