@@ -51,13 +51,13 @@ def fill(data: Path, url: str | None, gpu: str) -> list[str]:
     report = json.dumps(
         {"version": 1, "failure": None, "tests": [case] * 5, "benchmarks": [case] * 4}
     )
-    draw, now = random.Random(1), time.time()
+    generator, now = random.Random(1), time.time()
     rows: dict[str, list[dict[str, object]]] = defaultdict(list)
     for number in range(1, SUBMISSIONS + 1):
         waits = SUBMISSIONS - USERS < number <= SUBMISSIONS - USERS + CLIENTS // 2
         created = now - (SUBMISSIONS - number) * 20
-        ranked = not waits and draw.random() < 0.5
-        score = 1e5 * draw.lognormvariate(2 - number / SUBMISSIONS, 0.5) if ranked else None
+        ranked = not waits and generator.random() < 0.5
+        score = 1e5 * generator.lognormvariate(2 - number / SUBMISSIONS, 0.5) if ranked else None
         rows["submissions"].append(
             {"user_id": (number - 1) % USERS + 1, "board_id": 1, "gpu": "absent" if waits else gpu}
             | {
@@ -66,9 +66,10 @@ def fill(data: Path, url: str | None, gpu: str) -> list[str]:
             }
             | {"file_name": "kernel.py", "created": created, "hidden": False, "deleted": False}
             | {"run_id": None if waits else number, "edition": 1, "score_ns": score}
+            | {"first_score_ns": score}
         )
         rows["sources"].append(
-            {"submission_id": number, "code": draw.randbytes(1000).hex().encode()}
+            {"submission_id": number, "code": generator.randbytes(1000).hex().encode()}
         )
         rows["runs"].append(
             {"submission_id": number, "edition": 1, "started": created, "ended": created + 8}
@@ -76,7 +77,8 @@ def fill(data: Path, url: str | None, gpu: str) -> list[str]:
             | {"report": report, "record": "{}", "output": ""}
         )
         if waits:
-            job = {"is_rescore": False, "not_before": 0, "faults": 0, "crashes": 0}
+            job = {"board_id": 1, "gpu": "absent", "user_id": (number - 1) % USERS + 1}
+            job |= {"not_before": 0, "faults": 0, "crashes": 0}
             rows["jobs"].append({"submission_id": number, **job})
     with open_database(data, url) as database:
         database.migrate(may_upgrade=True)

@@ -47,6 +47,9 @@ class Client:
     def traces(self, number: int) -> bytes:
         return self._call("GET", f"/user/submissions/{number}/traces").content
 
+    def download(self, leaderboard: str) -> bytes:
+        return self._call("GET", f"/problems/{_segment(leaderboard)}/download").content
+
     def _json(self, method: str, path: str, **options: Any) -> Any:
         try:
             return self._call(method, path, **options).json()

@@ -1,4 +1,4 @@
-"""The commands of a contest: `serve`, `submit` and the `admin` group."""
+"""The commands of a contest: `serve`, `fetch`, `submit` and the `admin` group."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,11 @@ from kerneljudge.cli import contest_admin
 from kerneljudge.cli.arguments import Ray
 from kerneljudge.cli.contest_admin import Data, DatabaseUrl
 from kerneljudge.cli.contest_errors import service_errors
+
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", envvar="POPCORN_API_URL", help="The contest's address."),
+]
 
 commands = typer.Typer()
 commands.add_typer(contest_admin.commands, name="admin")
@@ -61,6 +66,23 @@ def serve(
 
 
 @commands.command()
+def fetch(
+    leaderboard: Annotated[
+        str | None, typer.Argument(metavar="[LEADERBOARD]", help="Default: the only one.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[FOLDER]", help="Default: the leaderboard's name.")
+    ] = None,
+    url: Url = None,
+) -> None:
+    """Download a contest's problem, with a starter."""
+    from kerneljudge.cli import submitting
+
+    with submitting.connect(url, needs_id=False) as client:
+        submitting.fetch(client, leaderboard, folder)
+
+
+@commands.command()
 def submit(
     file: Annotated[Path | None, typer.Argument(metavar="FILE", help="The submission.")] = None,
     leaderboard: Annotated[
@@ -73,12 +95,7 @@ def submit(
     mode: Annotated[
         str, typer.Option("--mode", metavar="MODE", help="test, benchmark, leaderboard or profile.")
     ] = "test",
-    url: Annotated[
-        str | None,
-        typer.Option(
-            "--url", metavar="URL", envvar="POPCORN_API_URL", help="The contest's address."
-        ),
-    ] = None,
+    url: Url = None,
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Print its number, and leave.")
     ] = False,

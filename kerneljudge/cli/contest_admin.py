@@ -27,6 +27,8 @@ Board = Annotated[str, typer.Argument(metavar="LEADERBOARD")]
 OneBoard = Annotated[str | None, typer.Option(metavar="NAME", help="Default: every one.")]
 Number = Annotated[int, typer.Argument(metavar="SUBMISSION", help="Its number.")]
 Undo = Annotated[bool, typer.Option("--undo", help="Do the opposite.")]
+Resume = Annotated[bool, typer.Option("--continue", help="Go on after a pause.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Show progress until it ends or pauses.")]
 
 commands = typer.Typer(no_args_is_help=True)
 
@@ -68,10 +70,16 @@ def revoke(
     context: typer.Context,
     name: Name,
     hide: Annotated[bool, typer.Option("--hide", help="Hide all their submissions too.")] = False,
+    undo: Undo = False,
 ) -> None:
     """End a user's id, and cancel their jobs."""
     with _open(context) as admin:
-        _say(f"Revoked. Submissions cancelled: {admin.revoke(name, hide=hide)}")
+        if undo:
+            has_id, shown = admin.undo_revoke(name)
+            state = "The id works again" if has_id else "No id to restore; `reissue` makes one"
+            _say(f"{state}. Submissions shown again: {shown}")
+        else:
+            _say(f"Revoked. Submissions cancelled: {admin.revoke(name, hide=hide)}")
 
 
 @commands.command()
@@ -123,6 +131,19 @@ def deadline(
     """Set or remove a leaderboard's deadline."""
     with _open(context) as admin:
         _say(f"Deadline: {admin.set_deadline(leaderboard, when)}")
+        if when != "now" and (warning := admin.deadline_warning(leaderboard)):
+            _say(f"Warning: {warning}.")
+
+
+@commands.command()
+def rename(
+    context: typer.Context,
+    leaderboard: Board,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The problem's new name.")],
+) -> None:
+    """Move a leaderboard to a problem's new name."""
+    with _open(context) as admin:
+        admin.rename(leaderboard, name)
 
 
 @commands.command()
@@ -162,13 +183,45 @@ def show(context: typer.Context, number: Number) -> None:
 def rescore(
     context: typer.Context,
     leaderboard: Board,
-    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only ranks 1 to N.")] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only ranks 1 to N.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Even if nothing has changed.")] = False,
+    resume: Resume = False,
+    undo: Undo = False,
+    wait: Wait = False,
 ) -> None:
     """Run the leaders again, after a change."""
-    with _open(context) as admin:
+
+    def start() -> str:
         count, cause = admin.rescore(leaderboard, top, force=force)
-    _say(f"Queued {count}, because {cause}." if count else "No leader's score is outdated.")
+        return f"Queued {count}, because {cause}." if count else "No leader's score is outdated."
+
+    with _open(context) as admin:
+        from kerneljudge.cli.contest_reruns import Kind, steer
+
+        steer(admin, leaderboard, Kind.RESCORE, start, resume=resume, undo=undo, wait=wait)
+
+
+@commands.command()
+def finals(
+    context: typer.Context,
+    leaderboard: Board,
+    top: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="Ranks 1 to N.")] = 10,
+    runs: Annotated[int, typer.Option(metavar="N", min=2, max=100, help="For each.")] = 5,
+    resume: Resume = False,
+    undo: Undo = False,
+    wait: Wait = False,
+) -> None:
+    """Measure a closed board's leaders again, in turns."""
+
+    def start() -> str:
+        return f"Queued {admin.finals(leaderboard, top, runs)} finalists, for {runs} runs each."
+
+    with _open(context) as admin:
+        from kerneljudge.cli.contest_reruns import Kind, steer
+
+        steer(admin, leaderboard, Kind.FINALS, start, resume=resume, undo=undo, wait=wait)
 
 
 @commands.command()
@@ -184,7 +237,8 @@ def list_(
     what: Annotated[
         str,
         typer.Argument(
-            metavar="WHAT", help="standings, submissions, users, leaderboards, limits or invites."
+            metavar="WHAT",
+            help="standings, finals, submissions, reruns, users, leaderboards, limits or invites.",
         ),
     ],
     leaderboard: OneBoard = None,

@@ -7,7 +7,10 @@ from typing import NoReturn
 
 import typer
 
-_EXTRA = ("alembic", "fastapi", "prometheus_client", "python_multipart", "sqlalchemy", "uvicorn")
+_EXTRA = (
+    *("alembic", "fastapi", "latex2mathml", "mdit_py_plugins", "nh3", "prometheus_client"),
+    *("python_multipart", "sqlalchemy", "uvicorn"),
+)
 
 
 def fail(message: str, code: int = 2) -> NoReturn:

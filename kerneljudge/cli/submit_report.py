@@ -8,6 +8,7 @@ from rich.text import Text
 
 from kerneljudge.reports.console import say
 from kerneljudge.reports.text import duration, printable
+from kerneljudge.service.verdicts import WARNINGS
 
 _STYLES = {"passed": "green", "pass": "green", "failed": "red", "fail": "red", "error": "yellow"}
 
@@ -41,7 +42,8 @@ def show(console: Console, answer: dict[str, Any]) -> None:
         say(console, message)
     for name, source in {**named, "the run": report}.items():
         for warning in source["warnings"]:
-            say(console, f"Warning ({name}): {warning['message'] or warning['code']}", "yellow")
+            if text := WARNINGS.get(warning["code"]):
+                say(console, f"Warning ({name}): {text}", "yellow")
     if report["output"]:
         say(console, f"\nOutput:\n{report['output'].rstrip()}")
     if answer["hidden"]:

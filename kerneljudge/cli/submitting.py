@@ -1,11 +1,14 @@
-"""`kerneljudge submit`: finds the id and the leaderboard, sends the file, and waits."""
+"""A contestant's commands: `fetch` gets a problem, and `submit` sends a file and waits."""
 
 import contextlib
+import io
 import json
 import os
 import re
+import shlex
 import sys
 import time
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +19,7 @@ from kerneljudge.cli import process, submit_report
 from kerneljudge.cli.client import Client, Refused, Unreachable
 from kerneljudge.cli.contest_errors import fail
 from kerneljudge.errors import Fault, Owner
-from kerneljudge.problem.files import MAX_SUBMISSION_BYTES
+from kerneljudge.problem.files import MAX_PROBLEM_BYTES, MAX_SUBMISSION_BYTES
 from kerneljudge.problem.text import UnreadableText, read_source
 from kerneljudge.problem.yamlfile import field_of, mapping_of, read_yaml
 from kerneljudge.reports.text import printable
@@ -28,21 +31,41 @@ _OUTAGE_S = 300
 
 
 @contextlib.contextmanager
-def connect(url: str | None) -> Iterator[Client]:
+def connect(url: str | None, *, needs_id: bool = True) -> Iterator[Client]:
     if not url or not re.fullmatch(r"https?://[!-~]+", url.strip()):
         fail("give the contest's address, such as http://HOST:8000, in --url or POPCORN_API_URL")
     try:
-        yield Client(url.strip(), _key())
+        yield Client(url.strip(), _key(needs_id))
     except (Refused, UnreadableText, Fault) as error:
         fail(str(error))
     except Unreachable as error:
         fail(str(error), process.DEVICE_FAILED)
 
 
+def fetch(client: Client, board: str | None, folder: Path | None) -> None:
+    board = board or _only("a leaderboard", client.leaderboards())
+    packed = io.BytesIO(client.download(board))
+    folder = folder or Path(Path(board).name)  # the name may be the service's, so it is no path
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            fail(f"{folder} is not empty; name another folder")
+        with zipfile.ZipFile(packed) as archive:
+            if sum(file.file_size for file in archive.infolist()) > 2 * MAX_PROBLEM_BYTES:
+                fail(f"the download from {client.url} is too large to be a problem")
+            archive.extractall(folder)
+    except zipfile.BadZipFile:
+        fail(f"{client.url} does not answer as a contest does; check the URL")
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}")
+    _tell(f"Saved. Edit its submission.py, then run: kerneljudge test {shlex.quote(str(folder))}")
+
+
 def send(client: Client, file: Path, board: str | None, gpu: str | None, mode: str) -> int:
     code = read_source(file, MAX_SUBMISSION_BYTES)
-    board = board or _directive(code, "leaderboard") or _only("leaderboard", client.leaderboards())
-    gpu = gpu or _directive(code, "gpus?") or _only("gpu", client.gpus(board))
+    board = (
+        board or _directive(code, "leaderboard") or _only("--leaderboard", client.leaderboards())
+    )
+    gpu = gpu or _directive(code, "gpus?") or _only("--gpu", client.gpus(board))
     return client.submit(board, gpu, mode, file.name, code)
 
 
@@ -51,7 +74,8 @@ def follow(client: Client, number: int, *, as_json: bool) -> int:
     try:
         answer = _wait(client, number)
     except (KeyboardInterrupt, Unreachable):
-        _tell(f"It stays in the queue. To see its verdict: kerneljudge submit --follow {number}")
+        again = f"kerneljudge submit --follow {number} --url {shlex.quote(client.url)}"
+        _tell(f"It stays in the queue. To see its verdict: {again}")
         raise
     report = answer["report"]
     if report is None:
@@ -99,11 +123,11 @@ def _save_traces(client: Client, number: int) -> None:
         _tell(f"Can't save {path}: {error.strerror}")
 
 
-def _key() -> str:
+def _key(is_needed: bool) -> str:
     key, path = os.environ.get("KERNELJUDGE_ID", ""), Path.home() / ".popcorn.yaml"
     if not key and path.exists():
         key = field_of(mapping_of(read_yaml(path, "cli_id"), "the file"), "cli_id", "")
-    if not re.fullmatch(r"[!-~]+", key.strip()):
+    if (key or is_needed) and not re.fullmatch(r"[!-~]+", key.strip()):
         fail(f"put your id in KERNELJUDGE_ID, or write `cli_id: YOUR_ID` in {path}")
     return key.strip()
 
@@ -116,7 +140,7 @@ def _directive(code: bytes, word: str) -> str | None:
 
 def _only(option: str, names: list[str]) -> str:
     if len(names) != 1:
-        fail(f"choose --{option} from: {', '.join(names)}")
+        fail(f"choose {option} from: {', '.join(names)}")
     return names[0]
 
 

@@ -1,8 +1,10 @@
 """The interface of every executor: a job goes in, and its result comes out."""
 
+import contextlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -30,6 +32,9 @@ class Outcome:
 class Built:
     failure: Outcome | None = None  # the compiler refused the source, so the job need not run
     has_triton_kernels: bool = False  # they are compiled for all the job's cases
+
+
+Attempt = Callable[[Job, Stopped, CaseListener | None], Outcome]
 
 
 def failed(job: Job, fault: Fault) -> Outcome:
@@ -62,9 +67,25 @@ class Executor(ABC):
         Setting `stop` ends this one job, with the reason `interrupted`. The `listener` is called in
         the caller's thread and must not raise. A cluster never calls it.
         """
-        stopped = self._stopped_by(stop)
+        return self._run_with(self._attempt, job, stop, listener)
+
+    @contextlib.contextmanager
+    def reserve(
+        self, device: str, *, stop: threading.Event | None = None
+    ) -> Iterator[Callable[[Job], Outcome]]:
+        """Holds one device of this kind, and gives a `run` whose jobs all use that same device."""
+        with self._reserve(device, self._stopped_by(stop)) as attempt:
+            yield lambda job: self._run_with(attempt, job, stop, None)
+
+    def _run_with(
+        self,
+        attempt: Attempt,
+        job: Job,
+        stop: threading.Event | None,
+        listener: CaseListener | None,
+    ) -> Outcome:
         for attempts in range(1, MAX_ATTEMPTS + 1):
-            outcome = replace(self._attempt(job, stopped, listener), attempts=attempts)
+            outcome = replace(attempt(job, self._stopped_by(stop), listener), attempts=attempts)
             failure = outcome.result.failure
             if not failure or failure.owner != Owner.MACHINE or failure.reason in HOPELESS_REASONS:
                 break
@@ -87,6 +108,9 @@ class Executor(ABC):
 
     def _stopped_by(self, stop: threading.Event | None) -> Stopped:
         return lambda: self._closing.is_set() or bool(stop and stop.is_set())
+
+    @abstractmethod
+    def _reserve(self, device: str, stopped: Stopped) -> AbstractContextManager[Attempt]: ...
 
     def __enter__(self) -> Self:
         return self

@@ -7,19 +7,23 @@ import socket
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import ray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 import kerneljudge
 from kerneljudge.errors import MachineFault, Reason, UsageError
 from kerneljudge.executors import gpus
 from kerneljudge.executors.base import (
     CPU,
+    Attempt,
     CaseListener,
     Executor,
     Outcome,
@@ -70,7 +74,21 @@ class RayExecutor(Executor):
     def close(self) -> None:
         self._closing.set()
 
-    def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
+    @contextlib.contextmanager
+    def _reserve(self, device: str, stopped: Stopped) -> Iterator[Attempt]:
+        needs = self._needs(device)
+        bundle = {"CPU": needs["num_cpus"]} if device == CPU else {"GPU": needs["num_gpus"]}
+        if needs.get("accelerator_type"):
+            bundle[f"{_GPU_TYPE}{device}"] = 0.001  # what Ray asks for a task of this type
+        group = ray.util.placement_group([bundle])
+        try:
+            yield partial(self._attempt, strategy=PlacementGroupSchedulingStrategy(group, 0))
+        finally:
+            ray.util.remove_placement_group(group)
+
+    def _attempt(
+        self, job: Job, stopped: Stopped, listener: CaseListener | None, strategy: object = None
+    ) -> Outcome:
         if stopped():
             return failed(job, gpus.cancelled())
         # Whoever reaches Ray can run code on every node. Ray also puts our folder on their path.
@@ -79,7 +97,9 @@ class RayExecutor(Executor):
         try:
             if (present := self.devices()) and job.device not in present:
                 return failed(job, no_such_device(job, present))
-            task = self._task.options(max_retries=0, **self._needs(job.device))
+            task = self._task.options(
+                max_retries=0, scheduling_strategy=strategy, **self._needs(job.device)
+            )
             pending = task.remote(job, self._jobs_per_device > 1, kerneljudge.__version__)
             return self._await(job, pending, stopped)
         except (ray.exceptions.RayError, ConnectionError) as error:

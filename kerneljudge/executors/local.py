@@ -1,12 +1,14 @@
 """Runs jobs on this machine's devices."""
 
+import contextlib
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kerneljudge.executors import gpus
 from kerneljudge.executors.base import (
     CPU,
+    Attempt,
     Built,
     CaseListener,
     Executor,
@@ -64,22 +66,32 @@ class LocalExecutor(Executor):
         self._builder.wait()
 
     def _attempt(self, job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
-        if job.device not in self._capacity:
+        if job.device is None or job.device not in self._capacity:
             return failed(job, no_such_device(job, self._capacity))
 
+        with self._reserve(job.device, stopped) as attempt:
+            return attempt(job, stopped, listener)
+
+    @contextlib.contextmanager
+    def _reserve(self, device: str, stopped: Stopped) -> Iterator[Attempt]:
         def free() -> list[tuple[str, Slot]]:
-            return [place for place in self._idle if place[0] == job.device]
+            return [place for place in self._idle if place[0] == device]
 
         with self._change:
             while not (stopped() or free()):
                 self._change.wait(_POLL_S)
-            if stopped():
+            # The longest idle, so that a retry tries another GPU.
+            if place := None if stopped() else free()[0]:
+                self._idle.remove(place)
+
+        def attempt(job: Job, stopped: Stopped, listener: CaseListener | None) -> Outcome:
+            if place is None or stopped():
                 return failed(job, gpus.cancelled())
-            place = free()[0]  # the longest idle, so that a retry tries another GPU
-            self._idle.remove(place)
-        try:
             return place[1].run(job, stopped, listener)
+
+        try:
+            yield attempt
         finally:
             with self._change:
-                self._idle.append(place)
+                self._idle += [place] if place else []
                 self._change.notify_all()

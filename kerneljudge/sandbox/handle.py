@@ -17,7 +17,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from kerneljudge.errors import Fault, MachineFault, ProblemFault, Reason, SubmissionFault
-from kerneljudge.sandbox import forks, processes, supervisor
+from kerneljudge.sandbox import forks, processes, stack, supervisor
 from kerneljudge.sandbox.logs import Log, Relay
 from kerneljudge.sandbox.policy import MAX_PROCESSES, Policy
 from kerneljudge.wire.channel import ChannelClosed, JudgeEnd, Reply, malformed
@@ -208,14 +208,13 @@ class Worker:
         )
 
     def _overtime(self) -> Fault:
+        setting = " (KERNELJUDGE_TIMEOUT)" if self._hostile else ""
+        message = f"{self._activity} timed out after {self._timeout:g} s{setting}"
         if self.stage.is_over():
-            return self._fault(
-                Reason.TIMEOUT, f"{self._activity} timed out: {self.stage} were used up"
-            )
-        limit = " (KERNELJUDGE_TIMEOUT)" if self._hostile else ""
-        return self._fault(
-            Reason.TIMEOUT, f"{self._activity} timed out after {self._timeout:g} s{limit}"
-        )
+            message = f"{self._activity} timed out: {self.stage} were used up"
+        if self._hostile and not self.policy.launcher and self._supervisor.pid:
+            message += stack.describe(self._supervisor.pid, self._relays[1])
+        return self._fault(Reason.TIMEOUT, message)
 
     def _death(self) -> Fault:
         self._await_report("exit_code", _EXIT_TIMEOUT_S)

@@ -16,6 +16,8 @@ from kerneljudge.service.schema import boards, invites, members, sessions, users
 
 MAX_NAME_CHARS = 64
 SESSION_S = 14 * 86400
+# Persian, Indic scripts, Mongolian and emoji need these, though they print nothing themselves.
+_JOINERS = dict.fromkeys([0x200C, 0x200D, 0x180E])
 
 _BY_KEY = select(users.c.id, users.c.name).where(users.c.key_hash == bindparam("hash"))
 _BY_SESSION = (
@@ -32,7 +34,8 @@ class User:
 
 
 def fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
+    """Names that fold alike are the same name."""
+    return unicodedata.normalize("NFKC", name.translate(_JOINERS)).casefold()
 
 
 def digest(secret: str) -> str:
@@ -40,13 +43,23 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.strip().encode(errors="replace")).hexdigest()
 
 
-def add_user(connection: Connection, name: str) -> tuple[User, str]:
+def add_user(connection: Connection, name: str, key: str = "") -> tuple[User, str]:
     name = _clean(name)
     if connection.scalar(select(users.c.id).where(users.c.folded_name == fold(name))):
         raise Refusal(f"the name {name!r} is taken", HTTPStatus.CONFLICT)
     row = insert(users).values(name=name, folded_name=fold(name), created=time.time())
     user = User(connection.execute(row.returning(users.c.id)).scalar_one(), name)
-    return user, issue_key(connection, user)
+    return user, issue_key(connection, user, key)
+
+
+def sign_up(connection: Connection, name: str, code: str, nonce: str) -> tuple[User, str]:
+    """The id is derived from the form's random `nonce`, so a repeat gets the same answer."""
+    key = f"kj_{digest(json.dumps([nonce, name, code]))[:40]}" if len(nonce) >= 32 else ""
+    if key and (row := connection.execute(_BY_KEY, {"hash": digest(key)}).first()):
+        return User(*row), key
+    user, key = add_user(connection, name, key)
+    redeem(connection, user, code, is_new=True)
+    return user, key
 
 
 def named(connection: Connection, name: str) -> User:
@@ -56,17 +69,26 @@ def named(connection: Connection, name: str) -> User:
     raise Refusal(f"there is no user {name!r}", HTTPStatus.NOT_FOUND)
 
 
-def issue_key(connection: Connection, user: User) -> str:
+def issue_key(connection: Connection, user: User, key: str = "") -> str:
     """The old one stops working."""
     revoke_key(connection, user)
-    key = f"kj_{secrets.token_hex(20)}"
-    connection.execute(update(users).where(users.c.id == user.id).values(key_hash=digest(key)))
+    key = key or f"kj_{secrets.token_hex(20)}"
+    this = update(users).where(users.c.id == user.id)
+    connection.execute(this.values(key_hash=digest(key), revoked_key_hash=None))
     return key
 
 
 def revoke_key(connection: Connection, user: User) -> None:
-    connection.execute(update(users).where(users.c.id == user.id).values(key_hash=None))
+    this = update(users).where(users.c.id == user.id, users.c.key_hash.is_not(None))
+    connection.execute(this.values(key_hash=None, revoked_key_hash=users.c.key_hash))
     connection.execute(delete(sessions).where(sessions.c.user_id == user.id))
+
+
+def restore_key(connection: Connection, user: User) -> bool:
+    """Returns whether there was a revoked id to restore."""
+    this = update(users).where(users.c.id == user.id, users.c.revoked_key_hash.is_not(None))
+    restored = this.values(key_hash=users.c.revoked_key_hash, revoked_key_hash=None)
+    return connection.execute(restored).rowcount > 0
 
 
 def authenticate(connection: Connection, key: str) -> User:
@@ -123,6 +145,7 @@ def redeem(connection: Connection, user: User, code: str, *, is_new: bool = Fals
 
 def _clean(name: str) -> str:
     name = " ".join(name.split())
-    if not 0 < len(name) <= MAX_NAME_CHARS or not name.isprintable():
+    visible = name.translate(_JOINERS).strip()
+    if not visible or len(name) > MAX_NAME_CHARS or not visible.isprintable():
         raise Refusal(f"a name needs 1 to {MAX_NAME_CHARS} printable characters")
     return name

@@ -1,4 +1,4 @@
-"""What organisers do. All of it works beside a running service, and takes effect at once."""
+"""What organisers do. All but a rename works beside a running service, and takes effect at once."""
 
 import contextlib
 import time
@@ -6,16 +6,27 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import delete, false, insert, select, update
+from sqlalchemy import Connection, delete, false, insert, select, update
 
 from kerneljudge.job import MODES
-from kerneljudge.problem.formats.popcorn.competition import parse_deadline
-from kerneljudge.service import accounts, datadir, exports, leaderboards, rescoring, times
+from kerneljudge.problem.formats.popcorn.deadlines import parse_deadline
+from kerneljudge.service import (
+    accounts,
+    datadir,
+    editions,
+    exports,
+    jobs,
+    leaderboards,
+    reruns,
+    scores,
+    times,
+)
 from kerneljudge.service.database import Database, open_database
-from kerneljudge.service.queue import amend, enqueue
+from kerneljudge.service.jobs import amend, enqueue
+from kerneljudge.service.lease import Lease
 from kerneljudge.service.refusal import Refusal
-from kerneljudge.service.schema import boards, invites, jobs, rate_limits, submissions, users
-from kerneljudge.service.statuses import UNFINISHED, Status
+from kerneljudge.service.schema import boards, invites, rate_limits, submissions, users
+from kerneljudge.service.statuses import ACTIVE, Kind, Status
 
 
 class Admin:
@@ -36,14 +47,20 @@ class Admin:
             user = accounts.named(connection, name)
             accounts.revoke_key(connection, user)
             theirs = submissions.c.user_id == user.id
-            unfinished = theirs & submissions.c.status.in_(UNFINISHED)
-            numbers = select(submissions.c.id).where(unfinished)
-            connection.execute(delete(jobs).where(jobs.c.submission_id.in_(numbers)))
             if hide:
-                connection.execute(update(submissions).where(theirs).values(hidden=True))
-                connection.execute(update(boards).values(revision=boards.c.revision + 1))
-            cancelled = update(submissions).where(unfinished).values(status=Status.CANCELLED)
-            return connection.execute(cancelled).rowcount
+                shown = update(submissions).where(theirs, submissions.c.hidden == false())
+                connection.execute(shown.values(hidden=True, hidden_with_user=True))
+                _derive_everywhere(connection, user)
+            return jobs.cancel(connection, theirs)
+
+    def undo_revoke(self, name: str) -> tuple[bool, int]:
+        """Returns whether the id works again, and how many submissions are shown again."""
+        with self._database.write() as connection:
+            user = accounts.named(connection, name)
+            hidden = update(submissions).filter_by(user_id=user.id, hidden_with_user=True)
+            shown = connection.execute(hidden.values(hidden=False, hidden_with_user=False)).rowcount
+            _derive_everywhere(connection, user)
+            return accounts.restore_key(connection, user), shown
 
     def invite(self, names: Sequence[str], count: int = 1, uses: int = 1) -> list[str]:
         with self._database.write() as connection:
@@ -67,8 +84,27 @@ class Admin:
             deadline = words[when] if when in words else parse_deadline(when).timestamp()
         except ValueError as error:
             raise Refusal(str(error)) from None
-        self._change(board, deadline=deadline)
+        with self._database.write() as connection:
+            board_id = leaderboards.named(connection, board).id
+            leaderboards.change(connection, board_id, deadline=deadline)
+            rerun = reruns.latest(connection, board_id, Kind.FINALS)
+            if rerun and rerun.state in ACTIVE and not leaderboards.has_passed(deadline):
+                reruns.undo(connection, leaderboards.numbered(connection, board_id), Kind.FINALS)
+            leaderboards.catch_up(connection, board_id)
         return "none" if deadline is None else times.readable(deadline)
+
+    def deadline_warning(self, board: str) -> str:
+        with self._database.read() as connection:
+            return leaderboards.deadline_warning(connection, leaderboards.named(connection, board))
+
+    def rename(self, board: str, name: str) -> None:
+        """A running service knows its boards by name, so it must be stopped."""
+        try:
+            lease = Lease(self._database)
+        except Refusal:
+            raise Refusal("stop `kerneljudge serve` before you rename a leaderboard") from None
+        with contextlib.closing(lease), self._database.write() as connection:
+            leaderboards.rename(connection, leaderboards.named(connection, board), name)
 
     def limit_rate(
         self, board: str | None, mode: str | None, allowed: int | None, window_s: int
@@ -86,8 +122,9 @@ class Admin:
 
     def hide(self, number: int, *, hidden: bool = True) -> None:
         with self._database.write() as connection:
-            leaderboards.change(connection, exports.submission(connection, number).board_id)
-            amend(connection, number, hidden=hidden)
+            submission = exports.submission(connection, number)
+            amend(connection, number, hidden=hidden, hidden_with_user=False)
+            scores.derive(connection, submission.board_id, submission.user_id)
 
     def retry_errors(self) -> int:
         """Queues again what the machine or the problem failed, even after the deadline."""
@@ -105,12 +142,34 @@ class Admin:
     def rescore(
         self, board: str, top: int | None = None, *, force: bool = False
     ) -> tuple[int, str]:
+        """Returns the number of leaders that will run, and why."""
         with self._database.write() as connection:
-            return rescoring.rescore(connection, board, top, force=force)
+            found = leaderboards.named(connection, board)
+            count = reruns.start_rescore(connection, found, top, force=force)
+            *_, served = editions.of_board(connection, found.id).values()
+        return count, served.cause
+
+    def finals(self, board: str, top: int, repeats: int) -> int:
+        """Returns the number of finalists."""
+        with self._database.write() as connection:
+            found = leaderboards.named(connection, board)
+            return reruns.start_finals(connection, found, top, repeats)
+
+    def resume(self, board: str, kind: Kind) -> None:
+        with self._database.write() as connection:
+            reruns.resume(connection, leaderboards.named(connection, board), kind)
+
+    def undo(self, board: str, kind: Kind) -> None:
+        with self._database.write() as connection:
+            reruns.undo(connection, leaderboards.named(connection, board), kind)
+
+    def latest_rerun(self, board: str, kind: Kind) -> reruns.Rerun | None:
+        with self._database.read() as connection:
+            return reruns.latest(connection, leaderboards.named(connection, board).id, kind)
 
     def inspect(self, number: int) -> dict[str, Any]:
         with self._database.read() as connection:
-            return exports.dossier(connection, number)
+            return exports.details(connection, number)
 
     def sheet(self, what: str, board: str | None = None) -> exports.Sheet:
         with self._database.read() as connection:
@@ -129,6 +188,11 @@ class Admin:
     def _change(self, board: str, **values: object) -> None:
         with self._database.write() as connection:
             leaderboards.change(connection, leaderboards.named(connection, board).id, **values)
+
+
+def _derive_everywhere(connection: Connection, user: accounts.User) -> None:
+    for board_id in connection.scalars(select(boards.c.id)).all():
+        scores.derive(connection, board_id, user.id)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shlex
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
@@ -10,7 +11,7 @@ from sqlalchemy import Connection
 
 from kerneljudge.executors.base import Executor
 from kerneljudge.job import MODES, Job
-from kerneljudge.service import accounts, datadir, history, intake, leaderboards, times
+from kerneljudge.service import accounts, datadir, history, intake, jobs, leaderboards, reruns
 from kerneljudge.service.accounts import User, fold
 from kerneljudge.service.changes import Changes
 from kerneljudge.service.database import Database, open_database
@@ -19,8 +20,9 @@ from kerneljudge.service.intake import Target
 from kerneljudge.service.lease import Lease
 from kerneljudge.service.metrics import Metrics
 from kerneljudge.service.problems import Catalogue, Problem
-from kerneljudge.service.queue import Claim, Queue
+from kerneljudge.service.queue import Claim, Queue, Upload
 from kerneljudge.service.refusal import Refusal
+from kerneljudge.service.schema import submissions
 from kerneljudge.service.standings import Standings
 
 _log = logging.getLogger(__name__)
@@ -38,7 +40,9 @@ class Contest:
         self.catalogue, self.database = catalogue, database
         self.metrics, self.standings, self.changes = Metrics(), Standings(), Changes()
         problems = catalogue.problems.values()
-        self.queue = Queue(database, [self._register(problem) for problem in problems])
+        served = {self._register(problem): problem.name for problem in problems}
+        self._warn_of_renames(served)
+        self.queue = Queue(database, served)
         self.dispatcher = Dispatcher(
             self.queue, executor, lease, self.metrics, self._job_for, self._announce
         )
@@ -59,7 +63,6 @@ class Contest:
         return [gpu for gpu in self.dispatcher.capacity if not allowed or fold(gpu) in allowed]
 
     def target(self, user: User, board: str, gpu: str, mode: str) -> Target:
-        """Refuses all that it can before the file has been read."""
         problem, mode = self.problem(board), mode.lower()
         gpus = {fold(each): each for each in self.gpus(problem)}
         if fold(gpu) not in gpus:
@@ -69,17 +72,17 @@ class Contest:
             raise Refusal(f"there is no mode {mode[:40]!r}; use one of {', '.join(MODES)}")
         if stage := problem.lacks(mode):
             raise Refusal(f"{problem.name} has no {stage}, so it has no {mode} mode")
-        target = Target(user, problem.name, gpus[fold(gpu)], mode)
-        with self.database.read() as connection:
-            intake.admit(connection, target)
-        return target
+        return Target(user, problem.name, gpus[fold(gpu)], mode)
 
-    def submit(self, target: Target, file_name: str, data: bytes) -> int:
-        """Once this returns, the submission is on disk."""
+    def submit(self, target: Target, file_name: str, data: bytes, nonce: str = "") -> int:
+        """It is on disk once this returns. A form's `nonce` makes it safe to repeat."""
         file_name = intake.clean_name(file_name)
         code = intake.clean_source(file_name, data)
+        key = intake.request_key(target, code, nonce) if nonce else None
         with self.database.write() as connection:
-            number = intake.accept(connection, target, file_name, code)
+            if key and (earlier := intake.repeated(connection, target.user, key)):
+                return earlier
+            number = intake.accept(connection, target, file_name, code, key)
         self.queue.changed()
         self.dispatcher.wake()
         self.metrics.accepted.labels(target.board, target.mode).inc()
@@ -87,8 +90,21 @@ class Contest:
 
     def delete(self, user: User, number: int) -> None:
         with self.database.write() as connection:
-            history.remove(connection, user, number)
+            board_id = history.remove(connection, user, number).board_id
+            if rerun := reruns.latest(connection, board_id):  # this may have been its last job
+                reruns.advance(connection, rerun.id)
         self._announce(number)
+        self.dispatcher.stop_cancelled()
+
+    def cancel(self, user: User, number: int) -> str:
+        """Returns the status afterwards. A finished submission is left as it is."""
+        with self.database.write() as connection:
+            history.find(connection, user, number)
+            jobs.cancel(connection, submissions.c.id == number)
+            status = history.find(connection, user, number).status
+        self._announce(number)
+        self.dispatcher.stop_cancelled()
+        return status
 
     def join(self, user: User, code: str) -> list[str]:
         with self.database.write() as connection:
@@ -101,14 +117,31 @@ class Contest:
     def _register(self, problem: Problem) -> int:
         with self.database.write() as connection:
             cause = leaderboards.register(connection, problem)
+            reruns.drop_stale(connection, leaderboards.named(connection, problem.name))
             board = leaderboards.named(connection, problem.name)
-            self.standings.of(connection, board)  # so that no visitor waits for the first
+            tables = self.standings.of(connection, board)  # so that no visitor waits for the first
+            closed = leaderboards.deadline_warning(connection, board)
         if cause:
-            _log.warning("%s: %s; `admin rescore` runs its leaders again", board.name, cause)
-        if leaderboards.has_passed(board.deadline):
-            closed = times.readable(board.deadline)
-            _log.warning("%s: it closed at %s; `admin deadline` moves that", board.name, closed)
+            is_due = any(entry.is_outdated for table in tables.values() for entry in table.entries)
+            advice = "; `admin rescore` runs its leaders again" if is_due or not tables else ""
+            _log.warning("%s: %s%s", board.name, cause, advice)
+        if closed:
+            _log.warning("%s. `admin deadline` moves it", closed)
         return board.id
+
+    def _warn_of_renames(self, served: dict[int, str]) -> None:
+        with self.database.read() as connection:
+            unused = [served[each] for each in served if not leaderboards.is_used(connection, each)]
+            old = leaderboards.left_behind(connection, served)
+        if old and unused:
+            names = old[0] if len(old) == 1 else "OLD", unused[0] if len(unused) == 1 else "NEW"
+            _log.warning(
+                "Starting empty: %s. No longer served, with submissions: %s. If that is a rename, "
+                "stop the service and run `admin rename %s`",
+                ", ".join(unused),
+                ", ".join(old),
+                shlex.join(names),
+            )
 
     def _allowed(self, problem: Problem) -> set[str]:
         """A competition file may name the GPUs of another site."""
@@ -119,9 +152,12 @@ class Contest:
         _log.warning("%s: there is no %s here, so it runs on %s", problem.name, *names)
         return set()
 
-    def _job_for(self, claim: Claim) -> Job:
-        return self.catalogue.problems[claim.board].job(
-            claim.mode, claim.gpu, claim.code, claim.user_id, claim.secret, self._private
+    def _job_for(self, claim: Claim, upload: Upload | None) -> Job:
+        problem = self.catalogue.problems[claim.board]
+        if upload is None:
+            return problem.reference_check(claim.gpu, self._private)
+        return problem.job(
+            upload.mode, claim.gpu, upload.code, upload.user_id, claim.secret, self._private
         )
 
     def _announce(self, submission_id: int) -> None:

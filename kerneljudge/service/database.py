@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from kerneljudge.service import datadir
 from kerneljudge.service.refusal import Refusal
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _WRITE_LOCK = 0x6B6A_0001  # among PostgreSQL's advisory locks
 _TIMEOUT_S = 30
 _SQLITE_SETTINGS = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON")

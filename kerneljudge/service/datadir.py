@@ -21,7 +21,7 @@ def holds_contest(folder: Path) -> bool:
 
 
 def prepare(folder: Path) -> None:
-    """A folder with other things in it is not ours to close."""
+    """Makes the folder private. One that holds other files is refused, not changed."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if stat.S_IMODE(folder.stat().st_mode) & 0o077:
@@ -56,7 +56,7 @@ def database_url(folder: Path, given: str | None) -> URL:
 
 
 def remember(folder: Path, url: URL) -> None:
-    """So that later commands need only --data."""
+    """Saves the URL, so that later commands need only --data."""
     if url == database_url(folder, None):
         return
     draft = folder / f"{URL_FILE}.{os.getpid()}"

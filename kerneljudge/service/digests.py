@@ -19,12 +19,12 @@ def digest_of(files: Iterable[tuple[str, bytes]]) -> str:
 
 
 def evaluator_digest() -> str:
-    """Of the code on disk that can move a score or a verdict."""
+    """Covers the code on disk that can move a score or a verdict."""
     return _code_digest(_OUTSIDE_EVALUATOR)
 
 
 def judging_digest() -> str:
-    """Of all the code on disk that a judge's process loads."""
+    """Covers all the code on disk that a judge's process loads."""
     return _code_digest(_OUTSIDE_JUDGE)
 
 

@@ -1,23 +1,26 @@
 """Feeds the queue to the executor, with one thread for each job that can run at once."""
 
+import contextlib
 import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from kerneljudge.errors import Owner, Reason
 from kerneljudge.executors.base import Executor, Outcome
 from kerneljudge.job import Job
 from kerneljudge.reports.text import printable, shorten
 from kerneljudge.results import Failure, Result, WarningCode
+from kerneljudge.service import finals
 from kerneljudge.service.digests import judging_digest
 from kerneljudge.service.lease import Lease
 from kerneljudge.service.metrics import Metrics
-from kerneljudge.service.queue import Claim, Queue
-from kerneljudge.service.statuses import RANKED
+from kerneljudge.service.queue import Claim, Queue, Upload
+from kerneljudge.service.statuses import RANKED, Kind, State
 from kerneljudge.service.verdicts import verdict_of
 
 BACK_OFF_S = (5.0, 30.0, 180.0)
@@ -33,7 +36,30 @@ _DISTURBANCES = {
 }
 _REPLACED = "kerneljudge has changed on disk, so jobs wait; restart `kerneljudge serve`"
 
+Outcomes = list[tuple[int, Outcome]]  # by submission; the reference has the number 0
+
 _log = logging.getLogger(__name__)
+
+
+@dataclass
+class Activity:
+    """A job that is running now."""
+
+    claim: Claim
+    stop: threading.Event = field(default_factory=threading.Event)
+    stage: str = ""  # empty until the first case begins, and always on a cluster
+    case: int = 0  # counted from 1 in its stage
+    cases: int = 0
+    stage_began: float = 0.0
+    case_began: float = 0.0
+    turns: int = 0  # that the finals have had
+
+    def begin(self, job: Job, stage: str, index: int) -> None:
+        indices = list(job.tests if stage == "test" else job.benchmarks)
+        self.case_began = time.time()
+        if index == indices[0]:
+            self.stage_began = self.case_began
+        self.stage, self.case, self.cases = stage, indices.index(index) + 1, len(indices)
 
 
 class Dispatcher:
@@ -43,7 +69,7 @@ class Dispatcher:
         executor: Executor,
         lease: Lease,
         metrics: Metrics,
-        job_for: Callable[[Claim], Job],
+        job_for: Callable[[Claim, Upload | None], Job],
         on_change: Callable[[int], None],
     ) -> None:
         self._queue, self._executor, self._lease, self._metrics = queue, executor, lease, metrics
@@ -54,6 +80,7 @@ class Dispatcher:
         self._stopping = threading.Event()
         self._news = threading.Condition()
         self._wakings = 0
+        self._running: dict[str, Activity] = {}  # by the claim's token
         self._threads: dict[tuple[str, int], threading.Thread] = {}
         self._supervisor = threading.Thread(target=self._supervise, daemon=True)
 
@@ -67,6 +94,17 @@ class Dispatcher:
         with self._news:
             self._wakings += 1
             self._news.notify_all()
+
+    def activities(self) -> list[Activity]:
+        return list(self._running.values())
+
+    def stop_cancelled(self) -> None:
+        """Ends each running job that has left the queue, so that its device is free at once."""
+        if running := self.activities():
+            held = self._queue.held()
+            for activity in running:
+                if activity.claim.token not in held:
+                    activity.stop.set()
 
     def stop(self) -> None:
         """Running jobs go back into the queue."""
@@ -102,6 +140,8 @@ class Dispatcher:
                     thread = threading.Thread(target=self._work, args=slot, daemon=True)
                     thread.start()
                     self._threads[slot] = thread
+            with contextlib.suppress(SQLAlchemyError):
+                self.stop_cancelled()  # `admin` cancels jobs without telling us
             self._last_tick = time.monotonic()
             self._stopping.wait(TICK_S)
 
@@ -117,61 +157,98 @@ class Dispatcher:
                 _log.warning("can't read the queue: %s", error.orig)
                 claim = None
             if claim:
-                self._handle(claim)
+                self._handle(Activity(claim))
                 continue
             with self._news:
                 if wakings == self._wakings:
                     self._news.wait(TICK_S)
 
-    def _handle(self, claim: Claim) -> None:
-        self._on_change(claim.submission_id)
+    def _handle(self, activity: Activity) -> None:
+        claim = activity.claim
+        self._running[claim.token] = activity
+        self._announce(claim)
         try:
-            self._settle(claim, self._run(claim))
+            self._settle(activity, self._run(activity))
         except Exception:
-            _log.exception("submission %d: the service failed", claim.submission_id)
-            self._settle(claim, _fault(claim, Reason.INTERNAL_ERROR, "see the service's log"))
-        self._on_change(claim.submission_id)
+            _log.exception("%s: the service failed", claim)
+            self._settle(activity, _faults(claim, Reason.INTERNAL_ERROR, "see the service's log"))
+        finally:
+            del self._running[claim.token]
+        self._announce(claim)
 
-    def _run(self, claim: Claim) -> Outcome:
+    def _announce(self, claim: Claim) -> None:
+        self._on_change(0 if claim.rerun else claim.uploads[0].id)
+
+    def _run(self, activity: Activity) -> Outcomes:
+        claim = activity.claim
         if claim.crashes >= MAX_CRASHES:
-            return _fault(claim, Reason.DEVICE, f"the service died {claim.crashes} times during it")
-        if not claim.is_rescore and not claim.faults:
-            self._metrics.wait.labels(claim.gpu).observe(claim.started - claim.created)
+            return _faults(
+                claim, Reason.DEVICE, f"the service died {claim.crashes} times during it"
+            )
+        if _is_finals(claim):
+            return self._run_finals(activity)
+        upload = claim.uploads[0] if claim.uploads else None
+        if upload and not claim.rerun and not claim.faults:
+            self._metrics.wait.labels(claim.gpu).observe(claim.started - upload.created)
+        job = self._job_for(claim, upload)
         with self._metrics.run.labels(claim.gpu).time():
-            return self._executor.run(self._job_for(claim))
+            listener = partial(activity.begin, job)
+            outcome = self._executor.run(job, stop=activity.stop, listener=listener)
+        return [(upload.id if upload else 0, outcome)]
 
-    def _settle(self, claim: Claim, outcome: Outcome) -> None:
-        number, failure = claim.submission_id, outcome.result.failure
+    def _run_finals(self, activity: Activity) -> Outcomes:
+        claim, outcomes = activity.claim, []
+        assert claim.rerun
+        jobs = {upload.id: self._job_for(claim, upload) for upload in claim.uploads}
+        with self._executor.reserve(claim.gpu, stop=activity.stop) as run:
+            for outcome in finals.take_turns(run, jobs, claim.rerun.repeats):
+                outcomes.append(outcome)
+                activity.turns += 1
+                _log.info("%s: run %d of %d", claim, len(outcomes), len(jobs) * claim.rerun.repeats)
+        return outcomes
+
+    def _settle(self, activity: Activity, outcomes: Outcomes) -> None:
+        claim = activity.claim
+        if activity.stop.is_set():
+            _log.info("%s: cancelled", claim)
+            return
+        failures = {n: each.result.failure for n, each in outcomes if each.result.failure}
         # Each judge imports from disk, so it would mix the new code with what is in memory.
         if not self._is_replaced and judging_digest() != self._code:
             self._is_replaced = True
             _log.error(_REPLACED)
-        # Our own stopping may be what failed it.
-        if self._is_replaced or (failure and self._stopping.is_set()):
+        # Stopping the service may be what failed it.
+        if self._is_replaced or (failures and self._stopping.is_set()):
             self._store(partial(self._queue.release, claim))
             return
-        if failure and failure.owner != Owner.SUBMISSION:
-            # A ranked problem's messages may hold secret inputs; `admin show` has them.
-            is_secret = claim.mode == RANKED and failure.owner == Owner.PROBLEM
-            cause = "" if is_secret else shorten(printable(failure.message), 1000)
-            _log.error(
-                "submission %d: the %s's fault, %s %r", number, failure.owner, failure.reason, cause
-            )
-        if failure and failure.owner == Owner.MACHINE and claim.faults < len(BACK_OFF_S):
+        for failure in failures.values():
+            _log_fault(claim, failure)
+        # One finalist's fault must not make all the others run again.
+        only_machine = [each.owner for each in failures.values()] == [Owner.MACHINE] * len(outcomes)
+        if failures and only_machine and claim.faults < len(BACK_OFF_S):
             self._store(partial(self._queue.release, claim, retry_in_s=BACK_OFF_S[claim.faults]))
             self._metrics.requeues.labels(claim.gpu).inc()
-            return
-        verdict = verdict_of(outcome, ranked=claim.mode == RANKED)
-        if self._store(partial(self._queue.finish, claim, verdict)):
-            self._metrics.verdicts.labels(claim.gpu, claim.mode, verdict.status).inc()
-            seconds = time.time() - claim.started
-            _log.info("submission %d: %s %s in %.1f s", number, claim.mode, verdict.status, seconds)
-            if claim.mode == RANKED:
-                self._report_disturbances(claim, outcome.result)
+        elif claim.rerun and claim.rerun.state == State.CHECKING:
+            cause = f"{failures[0].reason}: {_brief(failures[0])}" if failures else None
+            self._store(partial(self._queue.finish_check, claim, cause))
+        else:
+            self._finish(claim, outcomes)
 
-    def _report_disturbances(self, claim: Claim, result: Result) -> None:
+    def _finish(self, claim: Claim, outcomes: Outcomes) -> None:
+        ranked = claim.mode == RANKED
+        verdicts = [(number, verdict_of(outcome, ranked=ranked)) for number, outcome in outcomes]
+        if not self._store(partial(self._queue.finish, claim, verdicts)):
+            return
+        seconds = time.time() - claim.started
+        for (number, verdict), (_, outcome) in zip(verdicts, outcomes, strict=True):
+            self._metrics.verdicts.labels(claim.gpu, claim.mode, verdict.status).inc()
+            _log.info("submission %d: %s %s in %.1f s", number, claim.mode, verdict.status, seconds)
+            if ranked:
+                self._report_disturbances(claim, number, outcome.result)
+
+    def _report_disturbances(self, claim: Claim, number: int, result: Result) -> None:
         """Only an organiser can act on them."""
-        which = f"submission {claim.submission_id} on {claim.board}"
+        which = f"submission {number} on {claim.board}"
         if result.failure:
             if result.failure.reason == Reason.TAMPERING:
                 _log.warning("%s: tampering; `admin show` says if the GPU was shared", which)
@@ -182,7 +259,7 @@ class Dispatcher:
             self._metrics.disturbed.labels(claim.gpu, code).inc()
 
     def _store(self, write: Callable[[], object]) -> object:
-        """Outlasts a database that is down or full. After a stop, `recover` finds the job."""
+        """Retries while the database is down or full. After a stop, `recover` finds the job."""
         while True:
             try:
                 return write()
@@ -192,5 +269,23 @@ class Dispatcher:
                     return None
 
 
-def _fault(claim: Claim, reason: Reason, message: str) -> Outcome:
-    return Outcome(Result(claim.mode, claim.board, Failure(Owner.MACHINE, reason, message)))
+def _is_finals(claim: Claim) -> bool:
+    rerun = claim.rerun
+    return rerun is not None and rerun.kind == Kind.FINALS and rerun.state != State.CHECKING
+
+
+def _faults(claim: Claim, reason: Reason, message: str) -> Outcomes:
+    outcome = Outcome(Result(claim.mode, claim.board, Failure(Owner.MACHINE, reason, message)))
+    return [(number, outcome) for number in [upload.id for upload in claim.uploads] or [0]]
+
+
+def _log_fault(claim: Claim, failure: Failure) -> None:
+    if failure.owner != Owner.SUBMISSION:
+        # A ranked problem's messages may hold secret inputs; `admin show` has them.
+        is_secret = claim.mode == RANKED and failure.owner == Owner.PROBLEM
+        cause = "" if is_secret else _brief(failure)
+        _log.error("%s: the %s's fault, %s %r", claim, failure.owner, failure.reason, cause)
+
+
+def _brief(failure: Failure) -> str:
+    return shorten(printable(failure.message), 1000)

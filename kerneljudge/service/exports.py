@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ from sqlalchemy import Connection, Executable, Row, false, func, select
 from kerneljudge.reports import spreadsheet
 from kerneljudge.service import leaderboards, standings
 from kerneljudge.service.database import Database
-from kerneljudge.service.history import MAX_ID
 from kerneljudge.service.leaderboards import Board
 from kerneljudge.service.refusal import Refusal
 from kerneljudge.service.schema import (
+    MAX_ID,
     boards,
     invites,
     rate_limits,
+    reruns,
     runs,
     sources,
     submissions,
@@ -54,7 +55,12 @@ class Sheet:
 
 
 def sheet(connection: Connection, what: str, board: str | None) -> Sheet:
-    by_board = {"standings": _all_standings, "submissions": _all_submissions}
+    by_board = {
+        "standings": _all_standings,
+        "finals": _all_finals,
+        "submissions": _all_submissions,
+        "reruns": _all_reruns,
+    }
     whole = {
         "users": _all_users,
         "leaderboards": _all_boards,
@@ -66,7 +72,7 @@ def sheet(connection: Connection, what: str, board: str | None) -> Sheet:
     if what not in whole:
         raise Refusal(f"there is no table {what!r}; use one of {', '.join([*by_board, *whole])}")
     if board:
-        raise Refusal("--leaderboard narrows only standings and submissions")
+        raise Refusal(f"--leaderboard narrows only {', '.join(by_board)}")
     return whole[what](connection)
 
 
@@ -115,18 +121,44 @@ def _all_submissions(connection: Connection, board: str | None) -> Sheet:
 
 
 def _all_standings(connection: Connection, board: str | None) -> Sheet:
+    return _ranks(connection, board, standings.ranking)
+
+
+def _all_finals(connection: Connection, board: str | None) -> Sheet:
+    def entries(connection: Connection, board: Board, gpu: str) -> list[standings.Entry]:
+        finals = standings.finals(connection, board, gpu)
+        return finals.entries if finals else []
+
+    return _ranks(connection, board, entries)
+
+
+def _ranks(
+    connection: Connection,
+    board: str | None,
+    entries: Callable[[Connection, Board, str], list[standings.Entry]],
+) -> Sheet:
     headings = ["leaderboard", "gpu", "rank", "tied", "user", "score_ns", "err_ns", "slack_ns"]
     headings += ["methods", "submission", "submitted", "outdated"]
     rows = []
     for each in _boards(connection, board):
         for gpu in standings.used_gpus(connection, each.id):
-            for entry in standings.ranking(connection, each.id, gpu):
+            for entry in entries(connection, each, gpu):
                 row = [each.name, gpu, entry.rank, entry.is_tied, entry.name]
-                row += [entry.score_ns, entry.err_ns, entry.slack_ns, entry.methods]
-                rows.append(
-                    [*row, entry.submission_id, iso(entry.created), entry.edition < each.edition]
-                )
+                row += [entry.score.time_ns, entry.score.err_ns, entry.score.slack_ns]
+                row += [entry.methods, entry.submission_id, iso(entry.created), entry.is_outdated]
+                rows.append(row)
     return Sheet(headings, rows)
+
+
+def _all_reruns(connection: Connection, board: str | None) -> Sheet:
+    query = (
+        select(reruns.c.id.label("number"), boards.c.name.label("leaderboard"))
+        .add_columns(*reruns.c["kind", "created", "edition", "state"])
+        .add_columns(*reruns.c["planned", "judged", "failed", "note"])
+        .join_from(reruns, boards)
+        .where(boards.c.id.in_([each.id for each in _boards(connection, board)]))
+    )
+    return _sheet(connection, query.order_by(reruns.c.id))
 
 
 def submission(connection: Connection, number: int) -> Row[Any]:
@@ -141,10 +173,10 @@ def submission(connection: Connection, number: int) -> Row[Any]:
     raise Refusal(f"there is no submission {number}, or its author has deleted it")
 
 
-def dossier(connection: Connection, number: int) -> dict[str, Any]:
-    """With every run's whole record and output, which its author may not see."""
+def details(connection: Connection, number: int) -> dict[str, Any]:
+    """Includes every run's whole record and output, which its author may not see."""
     found = submission(connection, number)
-    kept = select(*runs.c["edition", "started", "ended", "record", "output"])
+    kept = select(*runs.c["edition", "rerun_id", "started", "ended", "record", "output"])
     rows = connection.execute(kept.where(runs.c.submission_id == number).order_by(runs.c.id))
     shown = (
         "id",
@@ -162,6 +194,7 @@ def dossier(connection: Connection, number: int) -> dict[str, Any]:
         "runs": [
             {
                 "edition": run.edition,
+                "rerun": run.rerun_id,
                 "started": iso(run.started),
                 "ended": iso(run.ended),
                 "output": run.output,

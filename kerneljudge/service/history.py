@@ -1,4 +1,4 @@
-"""A user's own submissions. Another's is answered as one that does not exist."""
+"""A user's own submissions. Another user's is treated as one that does not exist."""
 
 import json
 from http import HTTPStatus
@@ -6,16 +6,14 @@ from typing import Any, TypeAlias
 
 from sqlalchemy import Connection, Row, bindparam, delete, false, select
 
-from kerneljudge.service import leaderboards
+from kerneljudge.service import leaderboards, scores
 from kerneljudge.service.accounts import User
-from kerneljudge.service.queue import amend
+from kerneljudge.service.jobs import amend
 from kerneljudge.service.refusal import Refusal
-from kerneljudge.service.schema import boards, jobs, runs, sources, submissions
-from kerneljudge.service.statuses import UNFINISHED, Status
+from kerneljudge.service.schema import MAX_ID, boards, jobs, reruns, runs, sources, submissions
+from kerneljudge.service.statuses import UNFINISHED, State, Status
 
 Submission: TypeAlias = Row[Any]
-
-MAX_ID = (1 << 31) - 1
 
 _LISTED = (
     select(submissions, boards.c.name.label("board"), boards.c.deadline)
@@ -25,7 +23,7 @@ _LISTED = (
 )
 _ONE = (
     _LISTED.add_columns(runs.c.report, jobs.c.faults)
-    .outerjoin(jobs, jobs.c.submission_id == submissions.c.id)
+    .outerjoin(jobs, (jobs.c.submission_id == submissions.c.id) & jobs.c.rerun_id.is_(None))
     .where(submissions.c.id == bindparam("id"))
 )
 _ONE_WITH_CODE = _ONE.add_columns(sources.c.code).join(
@@ -67,18 +65,44 @@ def traces_of(connection: Connection, user: User, number: int) -> bytes:
 def why_kept(submission: Submission) -> str | None:
     if submission.hidden:
         return "the organisers have hidden it"
-    if submission.score_ns is not None and leaderboards.has_passed(submission.deadline):
+    if submission.first_score_ns is not None and leaderboards.has_passed(submission.deadline):
         return "its leaderboard is final"
     return None
 
 
-def remove(connection: Connection, user: User, number: int) -> None:
-    """If it is running, its claim lapses, and so its verdict is dropped."""
+def measurements(connection: Connection, number: int) -> list[Row[Any]]:
+    """The submission's runs, leaving out those of reruns that are unfinished or undone."""
+    query = (
+        select(*runs.c["id", "status", "score_ns", "err_ns", "ended"], reruns.c.kind)
+        .outerjoin_from(runs, reruns, reruns.c.id == runs.c.rerun_id)
+        .where(runs.c.submission_id == number)
+        .where(runs.c.rerun_id.is_(None) | (reruns.c.state == State.DONE))
+    )
+    return list(connection.execute(query.order_by(runs.c.id)))
+
+
+def best_before(connection: Connection, submission: Submission) -> Row[Any] | None:
+    """The best that this one beat, among its author's earlier ones on that board and GPU."""
+    same = {key: getattr(submission, key) for key in ("user_id", "board_id", "gpu")}
+    query = select(submissions.c.id).filter_by(**same, hidden=false()).add_columns(runs.c.score_ns)
+    query = query.join(runs, runs.c.id == submissions.c.run_id)
+    query = query.where(submissions.c.id < submission.id, runs.c.score_ns >= submission.score_ns)
+    return connection.execute(query.order_by(runs.c.score_ns).limit(1)).first()
+
+
+def was_deleted(connection: Connection, user: User, number: int) -> bool:
+    query = select(submissions.c.deleted).filter_by(id=number, user_id=user.id)
+    return 0 < number <= MAX_ID and bool(connection.scalar(query))
+
+
+def remove(connection: Connection, user: User, number: int) -> Submission:
     submission = find(connection, user, number)
     if cause := why_kept(submission):
         raise Refusal(f"submission {number} can't be deleted: {cause}", HTTPStatus.CONFLICT)
     for table in (jobs, runs, sources):
         connection.execute(delete(table).where(table.c.submission_id == number))
     status = submission.status if is_done(submission) else Status.CANCELLED
-    amend(connection, number, deleted=True, status=status, file_name="", run_id=None, score_ns=None)
-    leaderboards.change(connection, submission.board_id)
+    erased = dict.fromkeys(("run_id", "score_ns", "first_score_ns", "request_key"))
+    amend(connection, number, deleted=True, status=status, file_name="", **erased)
+    scores.derive(connection, submission.board_id, user.id)
+    return submission

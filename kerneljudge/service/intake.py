@@ -1,5 +1,6 @@
 """Decides whether an upload is accepted, and stores it with its job."""
 
+import hashlib
 import math
 import re
 import time
@@ -12,8 +13,8 @@ from kerneljudge.problem.text import UnreadableText, decode_source
 from kerneljudge.reports.text import printable
 from kerneljudge.service import leaderboards, times
 from kerneljudge.service.accounts import User
+from kerneljudge.service.jobs import enqueue
 from kerneljudge.service.leaderboards import Board
-from kerneljudge.service.queue import enqueue
 from kerneljudge.service.refusal import Refusal
 from kerneljudge.service.schema import jobs, members, rate_limits, sources, submissions
 from kerneljudge.service.statuses import Status
@@ -44,7 +45,7 @@ def clean_name(file_name: str) -> str:
 
 
 def clean_source(file_name: str, data: bytes) -> bytes:
-    """As the command line would read that file."""
+    """Decodes the file as the command line would."""
     if len(data) > MAX_UPLOAD_BYTES:
         raise too_large()
     try:
@@ -56,9 +57,11 @@ def clean_source(file_name: str, data: bytes) -> bytes:
     return code
 
 
-def is_admitted(connection: Connection, user: User, board: Board) -> bool:
+def is_admitted(connection: Connection, user: User | None, board: Board) -> bool:
+    if not (board.restricted and user):
+        return not board.restricted
     member = select(members).where(members.c.user_id == user.id, members.c.board_id == board.id)
-    return not board.restricted or connection.execute(member).first() is not None
+    return connection.execute(member).first() is not None
 
 
 def admit(connection: Connection, target: Target) -> Board:
@@ -71,16 +74,29 @@ def admit(connection: Connection, target: Target) -> Board:
         raise Refusal(message, HTTPStatus.FORBIDDEN)
     _check_rate(connection, target, board)
     unfinished = select(func.count()).where(
-        submissions.c.id.in_(select(jobs.c.submission_id).where(jobs.c.is_rescore == false())),
-        submissions.c.user_id == target.user.id,
+        jobs.c.user_id == target.user.id, jobs.c.rerun_id.is_(None)
     )
     if connection.execute(unfinished).scalar_one() >= MAX_UNFINISHED:
-        message = f"you have {MAX_UNFINISHED} submissions in the queue; wait, or delete some"
+        message = f"you have {MAX_UNFINISHED} submissions in the queue; wait, or cancel some"
         raise Refusal(message, HTTPStatus.TOO_MANY_REQUESTS)
     return board
 
 
-def accept(connection: Connection, target: Target, file_name: str, code: bytes) -> int:
+def request_key(target: Target, code: bytes, nonce: str) -> str:
+    """The same for a form that is sent twice, but not for one sent again with another file."""
+    return hashlib.sha256(
+        repr((nonce, target.board, target.gpu, target.mode, code)).encode()
+    ).hexdigest()
+
+
+def repeated(connection: Connection, user: User, key: str) -> int | None:
+    query = select(submissions.c.id).filter_by(user_id=user.id, request_key=key, deleted=false())
+    return connection.scalar(query)
+
+
+def accept(
+    connection: Connection, target: Target, file_name: str, code: bytes, key: str | None
+) -> int:
     """Call it in a write, so that two uploads can't both take the last of a rate limit."""
     row = insert(submissions).values(
         user_id=target.user.id,
@@ -90,6 +106,7 @@ def accept(connection: Connection, target: Target, file_name: str, code: bytes) 
         file_name=file_name,
         created=time.time(),
         status=Status.QUEUED,
+        request_key=key,
         hidden=False,
         deleted=False,
     )

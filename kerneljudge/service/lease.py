@@ -1,4 +1,4 @@
-"""One service to a database. The lease ends with its process, however that dies."""
+"""Lets only one service use a database. The lease ends with its process, however that dies."""
 
 import fcntl
 import os

@@ -34,7 +34,7 @@ class Problem:
 
     @property
     def digest(self) -> str:
-        """Of all that can move a score or a verdict, and so not of the description."""
+        """Covers all that can move a score or a verdict, which the description can't."""
         definition = self.definition
         specs = [
             [case.spec for case in cases] for cases in (definition.tests, definition.benchmarks)
@@ -68,6 +68,26 @@ class Problem:
             require_sandbox=True,  # in any mode, a submission must not reach the database
         )
 
+    def reference_check(self, gpu: str, private: Sequence[Path]) -> Job:
+        """Tests the reference as a submission, on public seeds and every case of a ranked run."""
+        job = self.job(RANKED, gpu, self.calling_reference.encode(), 0, 0, private)
+        cases = dict(enumerate([*job.tests.values(), *job.benchmarks.values()]))
+        return replace(job, mode="test", tests=cases, benchmarks={}, secret=None)
+
+    @property
+    def calling_reference(self) -> str:
+        """The source of a submission that only calls the reference."""
+        reference, entry = self.definition.reference, self.definition.submission(b"").entry_point
+        return (
+            f"from {reference.module} import {reference.function}\n\n\n"
+            f"def {entry.function}(data):\n    return {reference.function}(data)\n"
+        )
+
+    @property
+    def starters(self) -> dict[str, str]:
+        """By language. The problem's sample submission is not used, as it may be a solution."""
+        return self.templates or {"Python": self.calling_reference}
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -88,13 +108,18 @@ def load_catalogue(paths: Sequence[Path]) -> Catalogue:
             title, description = title or competition.name, description or competition.description
             listings = competition.listings
         for problem in map(load_problem, listings):
-            if rival := problems.get(fold(problem.name)):
+            if other := problems.get(fold(problem.name)):
                 raise Refusal(
-                    f"{rival.definition.folder} and {problem.definition.folder} are both called "
+                    f"{other.definition.folder} and {problem.definition.folder} are both called "
                     f"{problem.name!r}; give them different names in a competition file"
                 )
             problems[fold(problem.name)] = problem
     return Catalogue(title or "Kernel contest", description, problems)
+
+
+def check_name(name: str) -> None:
+    if not name.isprintable() or not re.fullmatch(r"(?!\.+$)[^/\\?#%&]{1,100}", name):
+        raise Refusal(f"{name!r} can't be part of a URL; rename it without / \\ ? # % or &")
 
 
 def load_problem(listing: Listing) -> Problem:
@@ -103,8 +128,7 @@ def load_problem(listing: Listing) -> Problem:
     except MachineFault as fault:
         raise Refusal(f"{listing.path}: {fault}") from None
     name = listing.name or definition.name
-    if not name.isprintable() or not re.fullmatch(r"(?!\.+$)[^/\\?#%&]{1,100}", name):
-        raise Refusal(f"{name!r} can't be part of a URL; rename it without / \\ ? # % or &")
+    check_name(name)
     if not definition.tests and not definition.benchmarks:
         raise Refusal(f"{definition.folder}: task.yml has no tests and no benchmarks; add some")
     try:

@@ -6,64 +6,61 @@ import itertools
 import secrets
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
-from kerneljudge.service import leaderboards, standings
+from kerneljudge.service import leaderboards, reruns
 from kerneljudge.service.database import Database
-from kerneljudge.service.schema import boards, jobs, runs, sources, submissions
-from kerneljudge.service.statuses import Status
+from kerneljudge.service.jobs import amend
+from kerneljudge.service.schema import jobs, runs, sources, submissions
+from kerneljudge.service.statuses import RANKED, State, Status
 from kerneljudge.service.verdicts import Verdict
 
-_ORGANISERS = 0  # all rescoring shares the turns of one user
+_ORGANISERS = 0  # all reruns share the turns of one user
 _PLACES_LAST_S = 1.0  # `admin` changes the queue without telling us
-_JOBS = (
-    select(*jobs.c["submission_id", "is_rescore", "claim", "not_before"])
-    .add_columns(*submissions.c["user_id", "board_id", "gpu"])
-    .join_from(jobs, submissions)
-    .order_by(jobs.c.submission_id)
-)
+_JOBS = select(jobs).order_by(jobs.c.id)
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: int
+    user_id: int
+    mode: str
+    created: float
+    code: bytes = dataclasses.field(repr=False)
 
 
 @dataclass(frozen=True)
 class Claim:
-    """The right to store one verdict. It lapses if the job is cancelled or taken again."""
+    """The right to store one job's outcome. It lapses if the job is cancelled or taken again."""
 
-    submission_id: int
     token: str
-    is_rescore: bool
+    uploads: Sequence[Upload]  # one, or the finalists, or none for a check of the reference
+    rerun: reruns.Rerun | None
     faults: int
     crashes: int
-    user_id: int
     gpu: str
-    mode: str
-    created: float
     started: float
-    code: bytes = dataclasses.field(repr=False)
     board_id: int
     board: str
     edition: int
     secret: int = dataclasses.field(repr=False)
 
+    @property
+    def mode(self) -> str:
+        return RANKED if self.rerun else self.uploads[0].mode
 
-def enqueue(connection: Connection, submission_id: int, *, is_rescore: bool = False) -> bool:
-    """False if it is in the queue already."""
-    if connection.scalar(select(jobs.c.submission_id).where(jobs.c.submission_id == submission_id)):
-        return False
-    row = {"submission_id": submission_id, "is_rescore": is_rescore}
-    connection.execute(insert(jobs), {**row, "not_before": 0.0, "faults": 0, "crashes": 0})
-    return True
-
-
-def amend(connection: Connection, submission_id: int, **values: object) -> None:
-    connection.execute(update(submissions).where(submissions.c.id == submission_id).values(values))
+    def __str__(self) -> str:
+        if self.rerun and len(self.uploads) != 1:
+            return f"{self.rerun.kind} of {self.board}"
+        return f"submission {self.uploads[0].id}"
 
 
 class Queue:
-    """Holds the jobs of the boards that are being served. The others' jobs wait for their day."""
+    """Holds the jobs of the boards that are being served. Other boards' jobs stay queued."""
 
     def __init__(self, database: Database, board_ids: Collection[int]) -> None:
         self._database, self._board_ids = database, set(board_ids)
@@ -82,12 +79,15 @@ class Queue:
             return connection.execute(freed.where(jobs.c.claim.is_not(None))).rowcount
 
     def places(self, connection: Connection, gpu: str) -> dict[int, int]:
-        """Where each waiting submission stands, from 1."""
+        """Each waiting submission's place, from 1. The jobs of reruns have negative keys."""
         known, now = self._places, time.monotonic()
         expires, places = known.get(gpu, (0.0, {}))
         if now > expires:
             waiting = self._in_turn(connection, gpu)
-            places = {job.submission_id: place for place, job in enumerate(waiting, 1)}
+            places = {
+                -job.id if job.rerun_id else job.submission_id: place
+                for place, job in enumerate(waiting, 1)
+            }
             known[gpu] = now + _PLACES_LAST_S, places
         return places
 
@@ -115,62 +115,76 @@ class Queue:
         return claim
 
     def release(self, claim: Claim, *, retry_in_s: float | None = None) -> None:
-        """Back into the queue: after a fault if there is a delay, or else as if never taken."""
+        """Puts the job back. With a delay it counts as a fault, and otherwise as never taken."""
         values: dict[str, object] = {"claim": None}
         if retry_in_s is not None:
             values |= {"not_before": time.time() + retry_in_s, "faults": claim.faults + 1}
         with self._database.write() as connection:
             held = connection.execute(update(jobs).where(_is_held(claim)).values(values)).rowcount
-            if held and not claim.is_rescore:
-                amend(connection, claim.submission_id, status=Status.QUEUED)
+            if held and not claim.rerun:
+                amend(connection, claim.uploads[0].id, status=Status.QUEUED)
 
-    def finish(self, claim: Claim, verdict: Verdict) -> bool:
-        """Stores the verdict if, and only if, this same transaction ends the claim."""
-        run = dataclasses.asdict(verdict)
-        del run["status"]
-        run |= {"submission_id": claim.submission_id, "edition": claim.edition}
-        run |= {"started": claim.started, "ended": time.time()}
+    def held(self) -> set[str]:
+        """The tokens of the claims that have not lapsed."""
+        with self._database.read() as connection:
+            return set(connection.scalars(select(jobs.c.claim).where(jobs.c.claim.is_not(None))))
+
+    def finish(self, claim: Claim, verdicts: Sequence[tuple[int, Verdict]]) -> bool:
+        """Stores these submissions' runs if, and only if, this same transaction ends the claim."""
+        common = {"edition": claim.edition, "rerun_id": claim.rerun and claim.rerun.id}
+        common |= {"started": claim.started, "ended": time.time()}
         with self._database.write() as connection:
             if not connection.execute(delete(jobs).where(_is_held(claim))).rowcount:
                 return False
-            run_id = connection.execute(insert(runs).returning(runs.c.id), run).scalar_one()
-            if claim.is_rescore and verdict.status == Status.ERROR:
-                return True  # not the author's fault, so the old score stays
-            amend(
-                connection,
-                claim.submission_id,
-                status=verdict.status,
-                run_id=run_id,
-                edition=claim.edition,
-                score_ns=verdict.score_ns,
-            )
-            if claim.is_rescore:
-                _follow_rescore(connection, claim, verdict)
-            if claim.is_rescore or verdict.score_ns is not None:
-                leaderboards.change(connection, claim.board_id)
+            for number, verdict in verdicts:
+                run = dataclasses.asdict(verdict) | common | {"submission_id": number}
+                run_id = connection.execute(insert(runs).returning(runs.c.id), run).scalar_one()
+                if not claim.rerun:
+                    _take_first_verdict(connection, claim, run_id, verdict)
+            if claim.rerun:
+                failed = sum(verdict.status != Status.PASSED for _, verdict in verdicts)
+                reruns.count(connection, claim.rerun.id, len(verdicts), failed)
+                reruns.advance(connection, claim.rerun.id)
         return True
+
+    def finish_check(self, claim: Claim, failure: str | None) -> None:
+        assert claim.rerun
+        with self._database.write() as connection:
+            if connection.execute(delete(jobs).where(_is_held(claim))).rowcount:
+                reruns.checked(connection, claim.rerun.id, failure)
 
     def _take(self, connection: Connection, gpu: str) -> Claim | None:
         now = time.time()
         ready = (job for job in self._in_turn(connection, gpu) if job.not_before <= now)
         if (job := next(ready, None)) is None:
             return None
-        token, this = secrets.token_hex(16), jobs.c.submission_id == job.submission_id
-        connection.execute(update(jobs).where(this).values(claim=token))
-        if not job.is_rescore:  # a score stands while it is checked again
+        token = secrets.token_hex(16)
+        connection.execute(update(jobs).where(jobs.c.id == job.id).values(claim=token))
+        rerun = reruns.numbered(connection, job.rerun_id) if job.rerun_id else None
+        numbers = [job.submission_id] if job.submission_id else []
+        if not rerun:  # a score stands while it is measured again
             amend(connection, job.submission_id, status=Status.RUNNING)
+        elif not numbers and rerun.state != State.CHECKING:
+            numbers = [entry.submission_id for entry in reruns.finalists(connection, rerun, gpu)]
         self._last_turn[_holder(job)] = next(self._clock)
-        details = (
-            select(*jobs.c["submission_id", "is_rescore", "faults", "crashes"], sources.c.code)
-            .add_columns(*submissions.c["user_id", "gpu", "mode", "created", "board_id"])
-            .add_columns(boards.c.folded_name.label("board"), *boards.c["edition", "secret"])
-            .select_from(jobs.join(submissions).join(sources).join(boards))
+        uploads = select(*submissions.c["id", "user_id", "mode", "created"], sources.c.code)
+        uploads = uploads.join_from(submissions, sources).where(submissions.c.id.in_(numbers))
+        board = leaderboards.numbered(connection, job.board_id)
+        return Claim(
+            token=token,
+            uploads=[Upload(**row._asdict()) for row in connection.execute(uploads)],
+            rerun=rerun,
+            faults=job.faults,
+            crashes=job.crashes,
+            gpu=gpu,
+            started=now,
+            board_id=board.id,
+            board=board.folded_name,
+            edition=board.served_edition,
+            secret=board.secret,
         )
-        row = connection.execute(details.where(this)).one()
-        return Claim(token=token, started=now, **row._asdict())
 
     def _jobs(self, connection: Connection) -> list[Row[Any]]:
-        """Filtered here: given the boards, SQLite would read all their submissions."""
         return [job for job in connection.execute(_JOBS).all() if job.board_id in self._board_ids]
 
     def _in_turn(self, connection: Connection, gpu: str) -> list[Row[Any]]:
@@ -188,24 +202,22 @@ class Queue:
 
 
 def _holder(job: Row[Any]) -> int:
-    return _ORGANISERS if job.is_rescore else job.user_id
+    return _ORGANISERS if job.rerun_id else job.user_id
 
 
 def _is_held(claim: Claim) -> ColumnElement[bool]:
-    return (jobs.c.submission_id == claim.submission_id) & (jobs.c.claim == claim.token)
+    return jobs.c.claim == claim.token
 
 
-def _follow_rescore(connection: Connection, claim: Claim, verdict: Verdict) -> None:
-    """The author's other old scores must not step into the place of the one just replaced."""
-    old = (
-        submissions.c.user_id == claim.user_id,
-        submissions.c.board_id == claim.board_id,
-        submissions.c.gpu == claim.gpu,
-        submissions.c.edition < claim.edition,
+def _take_first_verdict(connection: Connection, claim: Claim, run: int, verdict: Verdict) -> None:
+    amend(
+        connection,
+        claim.uploads[0].id,
+        status=verdict.status,
+        run_id=run,
+        edition=claim.edition,
+        score_ns=verdict.score_ns,
+        first_score_ns=verdict.score_ns,
     )
-    if verdict.status == Status.PASSED:
-        connection.execute(update(submissions).where(*old).values(score_ns=None))
-        return
-    best = connection.scalar(standings.best_of(claim.user_id, claim.board_id, claim.gpu))
-    if best and connection.scalar(select(submissions.c.id).where(submissions.c.id == best, *old)):
-        enqueue(connection, best, is_rescore=True)
+    if verdict.score_ns is not None:
+        leaderboards.change(connection, claim.board_id)

@@ -1,16 +1,23 @@
-"""Ranks each user's best score, marks the ties, and finds how the record fell."""
+"""Ranks each user's best score, or the finalists' scores, and marks the ties."""
 
 import json
+import math
+import statistics
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, false, func, select
+from sqlalchemy import Connection, Row, false, func, select
 
 from kerneljudge.judge.timing.ties import Score, ties
-from kerneljudge.service.leaderboards import Board
-from kerneljudge.service.schema import runs, submissions, users
+from kerneljudge.service import editions, records
+from kerneljudge.service.finals import mean_score
+from kerneljudge.service.leaderboards import Board, has_passed
+from kerneljudge.service.records import Record
+from kerneljudge.service.schema import reruns, runs, submissions, users
+from kerneljudge.service.statuses import Kind, State, Status
 
 
 @dataclass
@@ -19,90 +26,108 @@ class Entry:
     user_id: int
     name: str
     created: float
-    edition: int
-    score_ns: float
-    err_ns: float
-    slacks: list[tuple[str, float]]
+    score: Score
+    run_ids: Sequence[int]
+    is_outdated: bool = False
     rank: int = 0
     is_tied: bool = False
 
     @property
     def methods(self) -> str:
-        return ", ".join(dict.fromkeys(method for method, _ in self.slacks))
-
-    @property
-    def slack_ns(self) -> float:
-        return self.score.slack_ns
-
-    @property
-    def score(self) -> Score:
-        return Score(self.score_ns, self.err_ns, self.slacks)
+        return ", ".join(dict.fromkeys(method for method, _ in self.score.slacks))
 
 
 @dataclass(frozen=True)
-class Record:
-    created: float
-    score_ns: float
-    name: str
+class Finals:
+    entries: list[Entry]
+    removed: list[Row[Any]]  # the run at which each of these finalists failed
+    repeats: int
 
 
-def standing(table: Any, board_id: int, gpu: str) -> list[ColumnElement[bool]]:
-    """The conditions under which a row of `submissions`, or of an alias of it, is ranked."""
-    columns = table.c
-    scored = columns.score_ns.is_not(None)
-    return [columns.board_id == board_id, columns.gpu == gpu, columns.hidden == false(), scored]
+@dataclass(frozen=True)
+class Table:
+    entries: list[Entry] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    finals: Finals | None = None
 
 
-def best_of(user_id: object, board_id: int, gpu: str) -> Select[Any]:
-    own = submissions.alias()
-    query = select(own.c.id).where(own.c.user_id == user_id, *standing(own, board_id, gpu))
-    return query.order_by(own.c.score_ns, own.c.id).limit(1)
-
-
-def ranking(connection: Connection, board_id: int, gpu: str) -> list[Entry]:
-    """A tie is with the fastest of its group, so a chain of near scores is not one long tie."""
-    everyone = users.alias()
-    best = best_of(everyone.c.id, board_id, gpu).scalar_subquery().label("id")
-    bests = select(best).select_from(everyone).cte().prefix_with("MATERIALIZED")
-    columns = submissions.c
+def ranking(connection: Connection, board: Board, gpu: str) -> list[Entry]:
+    everyone, own, columns = users.alias(), submissions.alias(), submissions.c
+    best = select(own.c.id).filter_by(board_id=board.id, gpu=gpu, hidden=false())
+    best = best.where(own.c.user_id == everyone.c.id, own.c.score_ns.is_not(None))
+    best = best.order_by(own.c.score_ns, own.c.id).limit(1)
+    bests = select(best.scalar_subquery().label("id")).select_from(everyone).cte()
     query = (
         select(columns.id, columns.user_id, users.c.name, columns.created)
-        .add_columns(columns.edition, columns.score_ns, runs.c.err_ns, runs.c.slacks)
+        .add_columns(columns.edition, columns.run_id, *runs.c["score_ns", "err_ns", "slacks"])
         .join_from(submissions, users)
         .join(runs, runs.c.id == columns.run_id)
-        .where(columns.id.in_(select(bests.c.id)))
-        .order_by(columns.score_ns, columns.id)
+        .where(columns.id.in_(select(bests.prefix_with("MATERIALIZED").c.id)))
     )
-    entries: list[Entry] = []
-    head = None
-    rows: Sequence[Any] = connection.execute(query).all()
-    for place, row in enumerate(rows, 1):
-        fields = [*row[:-1], json.loads(row.slacks)]
-        entry = Entry(*fields)
-        if head and ties(head.score, entry.score):
-            entry.rank, entry.is_tied, head.is_tied = head.rank, True, True
-        else:
-            entry.rank, head = place, entry
-        entries.append(entry)
-    return entries
+    old = outdated_editions(connection, board)
+    return _ranked(
+        [
+            Entry(number, user_id, name, created, _score(*score), [run_id], edition in old)
+            for number, user_id, name, created, edition, run_id, *score in connection.execute(query)
+        ]
+    )
 
 
-def records(connection: Connection, board_id: int, gpu: str) -> list[Record]:
-    """Each score that beat all before it, found in one walk along the index."""
-    columns, later = submissions.c, submissions.alias()
-    oldest = select(later.c.id).where(*standing(later, board_id, gpu)).order_by(later.c.id).limit(1)
-    chain = select(oldest.scalar_subquery().label("id")).cte(recursive=True)
-    better = oldest.where(later.c.id > columns.id, later.c.score_ns < columns.score_ns)
-    chain = chain.union_all(
-        select(better.scalar_subquery()).join_from(chain, submissions, columns.id == chain.c.id)
+def outdated_editions(connection: Connection, board: Board) -> set[int]:
+    """On a closed board, an edition that began after the deadline outdates nothing."""
+    return {
+        number
+        for number, edition in editions.of_board(connection, board.id).items()
+        if number < board.edition
+        or (number > board.edition and edition.created < (board.deadline or math.inf))
+    }
+
+
+def finals(connection: Connection, board: Board, gpu: str) -> Finals | None:
+    """The published finals. Opening the board again withdraws them."""
+    if not has_passed(board.deadline):
+        return None
+    done = select(reruns).filter_by(board_id=board.id, kind=Kind.FINALS, state=State.DONE)
+    done = done.where(reruns.c.created >= board.deadline).order_by(reruns.c.id.desc())
+    if not (rerun := connection.execute(done.limit(1)).first()):
+        return None
+    query = (
+        select(*runs.c["id", "submission_id", "status", "score_ns", "err_ns", "slacks"])
+        .add_columns(*submissions.c["user_id", "created"], users.c.name)
+        .select_from(runs.join(submissions).join(users))
+        .where(runs.c.rerun_id == rerun.id, submissions.c.gpu == gpu)
+        .where(submissions.c.hidden == false())
     )
-    query = select(columns.created, columns.score_ns, users.c.name).join_from(submissions, users)
-    rows = connection.execute(query.where(columns.id.in_(select(chain.c.id))).order_by(columns.id))
-    return [Record(*row) for row in rows]
+    turns = defaultdict(list)
+    for run in connection.execute(query.order_by(runs.c.id)):
+        turns[run.submission_id].append(run)
+    entries, removed = [], []
+    for number, own in turns.items():
+        if (last := own[-1]).status != Status.PASSED:
+            removed.append(last)
+            continue
+        score = mean_score([_score(run.score_ns, run.err_ns, run.slacks) for run in own])
+        run_ids = [run.id for run in own]
+        entries.append(Entry(number, last.user_id, last.name, last.created, score, run_ids))
+    return Finals(_ranked(entries), removed, rerun.repeats) if turns else None
+
+
+def case_times(connection: Connection, entries: Sequence[Entry]) -> dict[str, dict[int, float]]:
+    """By case, then by submission."""
+    query = select(*runs.c["submission_id", "report"])
+    query = query.where(runs.c.id.in_([each for entry in entries for each in entry.run_ids]))
+    found: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in connection.execute(query.order_by(runs.c.id.desc())):
+        for case in json.loads(run.report)["benchmarks"]:
+            found[case["spec"]][run.submission_id].append(case["timing"]["mean_ns"])
+    return {
+        spec: {number: statistics.fmean(times) for number, times in measured.items()}
+        for spec, measured in found.items()
+    }
 
 
 def used_gpus(connection: Connection, board_id: int) -> list[str]:
-    """One step in the index for each, where DISTINCT would read every submission."""
+    """Takes one step in the index for each, where DISTINCT would read every submission."""
     found = [""]
     while True:
         later = submissions.c.board_id == board_id, submissions.c.gpu > found[-1]
@@ -112,10 +137,20 @@ def used_gpus(connection: Connection, board_id: int) -> list[str]:
         found.append(gpu)
 
 
-@dataclass(frozen=True)
-class Table:
-    entries: list[Entry]
-    records: list[Record]
+def _score(score_ns: float, err_ns: float, slacks: str) -> Score:
+    return Score(score_ns, err_ns, json.loads(slacks))
+
+
+def _ranked(entries: list[Entry]) -> list[Entry]:
+    """A tie is with the fastest of its group, so a chain of near scores is not one long tie."""
+    entries.sort(key=lambda entry: (entry.score.time_ns, entry.submission_id))
+    head = None
+    for place, entry in enumerate(entries, 1):
+        if head and ties(head.score, entry.score):
+            entry.rank, entry.is_tied, head.is_tied = head.rank, True, True
+        else:
+            entry.rank, head = place, entry
+    return entries
 
 
 class Standings:
@@ -125,21 +160,23 @@ class Standings:
         self._known: dict[int, tuple[int, dict[str, Table]]] = {}
         self._locks: dict[int, threading.Lock] = {}
 
-    def of(self, connection: Connection, board: Board) -> dict[str, Table]:
-        """By GPU, for those with a score. While one caller renews them, others get the last."""
+    def of(self, connection: Connection, board: Board, *, fresh: bool = False) -> dict[str, Table]:
+        """By GPU. While another caller renews them, this gives the last ones unless `fresh`."""
         lock = self._locks.setdefault(board.id, threading.Lock())
-        if lock.acquire(blocking=board.id not in self._known):
+        if lock.acquire(blocking=fresh or board.id not in self._known):
             try:
                 if self._known.get(board.id, (-1,))[0] < board.revision:
-                    self._known[board.id] = board.revision, _tables(connection, board.id)
+                    self._known[board.id] = board.revision, _tables(connection, board)
             finally:
                 lock.release()
         return self._known[board.id][1]
 
 
-def _tables(connection: Connection, board_id: int) -> dict[str, Table]:
+def _tables(connection: Connection, board: Board) -> dict[str, Table]:
     return {
-        gpu: Table(entries, records(connection, board_id, gpu))
-        for gpu in used_gpus(connection, board_id)
-        if (entries := ranking(connection, board_id, gpu))
+        gpu: Table(
+            entries, records.of_board(connection, board.id, gpu), finals(connection, board, gpu)
+        )
+        for gpu in used_gpus(connection, board.id)
+        if (entries := ranking(connection, board, gpu))
     }

@@ -6,6 +6,7 @@ the submission has seen secret inputs, so no text that it could have shaped come
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from kerneljudge.executors.base import Outcome
 from kerneljudge.judge.timing.ties import Score, combined
 from kerneljudge.reports import json_record
 from kerneljudge.reports.text import printable, shorten
-from kerneljudge.results import CaseResult, Failure, Notice, Result, Timing
+from kerneljudge.results import CaseResult, Failure, Notice, Result, Timing, WarningCode
 from kerneljudge.service.statuses import Status
 
 REPORT_VERSION = 1
@@ -30,10 +31,25 @@ _WITHHELD = (
 )
 _NOT_YOURS = "This is not your fault, and does not count against you. Tell the organisers."
 
+# The judge's messages name settings that only an operator can change.
+_SETTINGS = re.compile(r" \(KERNELJUDGE_[A-Z]+\)| KERNELJUDGE_READ shows it other paths\.")
+# The judge's own warnings advise operators and authors. Contestants are shown only these.
+WARNINGS: dict[str, str] = {
+    WarningCode.AUDITED: "Single calls were slower than batched ones, which raised the time.",
+    WarningCode.INTERRUPTED: "Work was still running between calls, and its time was charged.",
+    WarningCode.LATE: "The outputs changed shape or type, and describing them was charged.",
+    WarningCode.COPIED: "The outputs had to be copied, and the copy was charged.",
+    WarningCode.HOST_BOUND: "A call takes the host longer than the GPU, which real use would show.",
+    WarningCode.NOISY: "The time varied from round to round, so it is less certain.",
+    WarningCode.FEW_ROUNDS: "There was time for only a few rounds, so the time is less certain.",
+    WarningCode.TIGHT_MEMORY: "GPU memory was tight, so the time includes allocating it.",
+    WarningCode.LOW_MEMORY: "Little GPU memory was free, which may have changed the time.",
+}
+
 
 @dataclass(frozen=True)
 class Verdict:
-    """Its fields, but for the status, are columns of `runs`."""
+    """Its fields are columns of `runs`."""
 
     status: Status
     report: str
@@ -58,7 +74,7 @@ def verdict_of(outcome: Outcome, *, ranked: bool) -> Verdict:
         "failure": _failure(failure, is_open),
         "tests": [_case(case, is_open) for case in result.tests],
         "benchmarks": [_case(case, is_open) for case in result.benchmarks],
-        "warnings": _warnings(result.warnings, is_open),
+        "warnings": _warnings(result.warnings),
         "device": result.device.name if result.device else None,
         "output": output if is_open else "",
         "has_traces": traces is not None,
@@ -81,7 +97,7 @@ def _failure(failure: Failure | None, is_open: bool) -> dict[str, str] | None:
         message = f"The {failure.owner} failed. {_NOT_YOURS}"
     elif is_open:
         parts = (_text(part, _MESSAGE_BYTES) for part in (failure.message, failure.detail))
-        message = "\n".join(filter(None, parts))
+        message = _SETTINGS.sub("", "\n".join(filter(None, parts)))
     else:
         message = _WITHHELD
     return {"owner": failure.owner, "reason": failure.reason, "message": message}
@@ -96,7 +112,7 @@ def _case(case: CaseResult, is_open: bool) -> dict[str, Any]:
         "failure": _failure(case.failure, is_open),
         "timing": _timing(case.timing) if case.timing else None,
         "profile": _text(case.profile.table, _OUTPUT_BYTES) if case.profile and is_open else None,
-        "warnings": _warnings(case.warnings, is_open),
+        "warnings": _warnings(case.warnings),
     }
 
 
@@ -105,11 +121,8 @@ def _timing(timing: Timing) -> dict[str, Any]:
     return {key: getattr(timing, key) for key in shown} | {"rounds": len(timing.samples_ns)}
 
 
-def _warnings(notices: Sequence[Notice], is_open: bool) -> list[dict[str, str]]:
-    return [
-        {"code": notice.code, "message": _text(notice.message, _MESSAGE_BYTES) if is_open else ""}
-        for notice in notices
-    ]
+def _warnings(notices: Sequence[Notice]) -> list[dict[str, str]]:
+    return [{"code": notice.code, "message": WARNINGS.get(notice.code, "")} for notice in notices]
 
 
 def _traces(cases: Sequence[CaseResult]) -> bytes | None:

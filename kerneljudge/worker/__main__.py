@@ -1,7 +1,9 @@
 """Starts a worker. The slow steps overlap: importing torch, hashing Triton, opening the GPU."""
 
 import contextlib
+import faulthandler
 import importlib
+import signal
 import socket
 import sys
 import threading
@@ -44,6 +46,7 @@ def main() -> None:
 
     from kerneljudge.worker import loop
 
+    faulthandler.register(signal.SIGUSR1, all_threads=False)  # the judge asks after a timeout
     loop.serve(channel)
 
 

@@ -64,6 +64,12 @@ def test_a_cluster_runs_jobs_and_outlives_a_node(cluster, tmp_path):
     with open_executor(ray=cluster.address) as executor, ThreadPoolExecutor() as threads:
         assert executor.devices() == {"CPU": 2}
 
+        names_node = ECHO.replace("os.getpid()", "os.environ['RAY_RAYLET_PID']")
+        with executor.reserve("CPU") as run:
+            wait_until(lambda: ray.available_resources().get("CPU") == 1)
+            first, second = (run(portable_job(executor, DOUBLES, names_node)) for _ in range(2))
+        assert len({each.result.tests[0].message.split()[0] for each in (first, second)}) == 1
+
         # The first judge to load this problem names its node, and waits to be killed with it.
         marks = tmp_path / "marks"
         waits = f"""
@@ -111,6 +117,8 @@ if len(open({str(marks)!r}).readlines()) == 1:
         job = portable_job(executor)
         assert "no A100 here" in executor.run(replace(job, device="A100")).result.failure.message
         if not os.path.exists("/dev/nvidiactl"):
+            with executor.reserve("H100") as run:
+                assert "has lost its GPU" in run(job).result.failure.message
             assert "has lost its GPU" in executor.run(job).result.failure.message
 
 

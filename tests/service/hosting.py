@@ -20,6 +20,8 @@ from kerneljudge.service.web.server import Server, address_of, listen
 from kerneljudge.workbench.scaffold import write_problem
 from support import TIMING
 
+sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
 
 def require(found, what):
     if not found:
@@ -43,6 +45,8 @@ class Scripted(Executor):
     """A submission is JSON: its `ns`, `err`, `method`, `fault`, `warning` and what it `says`."""
 
     def __init__(self):
+        super().__init__()
+        self.checks, self.reference, self.reserved = [], {}, 0
         self.capacity, self.jobs, self.overrides = {"CPU": 1}, [], {}
         self.gate, self._closed = threading.Event(), False
         self.gate.set()
@@ -54,16 +58,26 @@ class Scripted(Executor):
         self._closed = True
         self.gate.set()
 
-    def run(self, job):
-        return self._attempt(job)
+    def run(self, job, *, stop=None, listener=None):
+        return self._attempt(job, self._stopped_by(stop), listener)
 
-    def _attempt(self, job):
-        self.jobs.append(job)
-        self.gate.wait()
-        if self._closed:
-            return Outcome(Result(job.mode, job.problem.name, INTERRUPTED))
+    @contextlib.contextmanager
+    def _reserve(self, device, stopped):
+        self.reserved += 1
+        yield self._attempt
+
+    def _attempt(self, job, stopped, listener):
         (source,) = job.submission.files.values()
+        is_check = source.startswith(b"from reference")
+        if listener and job.tests:
+            listener("test", 0)
+        (self.checks if is_check else self.jobs).append(job)
+        while not (self.gate.wait(0.01) or stopped()):
+            pass
+        if self._closed or stopped():
+            return Outcome(Result(job.mode, job.problem.name, INTERRUPTED))
         steps = json.loads(source) if source.startswith(b"{") else {}
+        steps |= self.reference if is_check else {}
         steps |= self.overrides.get(steps.get("ns"), {})
         says, ns, failure = steps.get("says", ""), steps.get("ns", 1000.0), None
         if fault := steps.get("fault"):

@@ -3,12 +3,13 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
-import pytest
-from hosting import script
+from hosting import script, sqlite_only
 from typer.testing import CliRunner
 
 from kerneljudge.cli.app import app
+from kerneljudge.problem.formats import read_problem
 
 WITHOUT_EXTRAS = """
 import sys
@@ -40,7 +41,17 @@ def test_admin(site, tmp_path):
     assert json.loads(admin("show", 1).stdout)["runs"][0]["record"]["score_ns"] == 5.0
 
     assert "No leader" in admin("rescore", "demo").stderr
-    assert "Queued 1" in admin("rescore", "demo", "--force").stderr
+    site.executor.reference = {"fault": ["problem", "broken-problem"]}
+    paused = admin("rescore", "demo", "--force", "--wait", code=1).stderr
+    assert "Queued 1" in paused and "--continue or --undo" in paused
+    assert "done, 1 of 1" in admin("rescore", "demo", "--continue", "--wait").stderr
+    admin("rescore", "demo", "--undo")
+    assert "undone" in admin("list", "reruns").stdout
+    assert "in the past. 1 submissions came after" in admin("deadline", "demo", "2001-01-01").stderr
+    site.executor.reference = {}
+    assert "done, 2 of 2" in admin("finals", "demo", "--runs", 2, "--wait").stderr
+    assert "5.0" in admin("list", "finals").stdout
+    assert "Warning" not in admin("deadline", "demo", "none").stderr
     assert "Queued 0" in admin("retry").stderr
     admin("hide", 1)
     [row] = json.loads(admin("export", "submissions", "--json").stdout)["rows"]
@@ -58,11 +69,14 @@ def test_admin(site, tmp_path):
     assert "2999-12-31T18:00:00.000+00:00  True" in admin("list", "leaderboards").stdout
     admin("revoke", name)
     assert user.upload().status_code == 401 and "True" in admin("list", "users").stdout
+    assert "works again" in admin("revoke", name, "--undo").stderr and user.poll(1)
     assert site.user(key=admin("reissue", name).stdout.strip()).poll(1)["done"]
 
     for arguments, cause in {
         ("deadline", "demo", "friday"): "not a deadline",
         ("deadline", "nope", "none"): "use one of demo",
+        ("finals", "demo", "--continue"): "no paused finals",
+        ("rename", "demo", "other"): "stop `kerneljudge serve`",
         ("rate-limit", "0"): "not a count",
         ("hide", 10**20): "no submission",
         ("revoke", "nobody"): "no user",
@@ -73,7 +87,7 @@ def test_admin(site, tmp_path):
     assert "starts one" in run("admin", "--data", tmp_path / "typo", "add-user", "x").stderr
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_submit(site, tmp_path, monkeypatch):
     def submit(source, *arguments, code=0):
         (tmp_path / "k.py").write_bytes(source)
@@ -118,3 +132,36 @@ def test_submit(site, tmp_path, monkeypatch):
 
     site.stop()
     assert "can't reach" in submit(b"pass", code=110).stderr
+
+
+@sqlite_only
+def test_fetch_gives_the_problem_without_its_secrets(site, tmp_path, monkeypatch):
+    task = site.problem / "task.yml"
+    text = task.read_text().replace("files:\n", "files:\n  - {name: key.bin, source: key.bin}\n")
+    task.write_text(text.replace("Python: submission.py", "") + "seed: 424242  # PRIVATE\n")
+    for name in "key.bin", "submission.py":
+        (site.problem / name).write_text("PRIVATE")
+    site.paths.append(flagship := Path(__file__).parents[2] / "task.yml")
+    site.restart()
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("POPCORN_API_URL", site.url)
+    for original in read_problem(site.problem), read_problem(flagship):
+        run("fetch", original.name)
+        copy = read_problem(home / original.name)
+        assert copy.files == original.worker_files() and copy.secret is None
+        for key in "tests", "benchmarks":
+            ours, theirs = ([case.args for case in getattr(each, key)] for each in (copy, original))
+            assert ours == theirs
+    ann = site.user()
+    seen = "".join(map(Path.read_text, (home / "demo").iterdir())) + ann.get("/problems/demo").text
+    assert "PRIVATE" not in seen and "424242" not in seen and "has private data" in seen
+    assert "not empty" in run("fetch", "demo", code=2).stderr
+
+    site.admin.restrict("demo")
+    assert "def ref_kernel" not in ann.get("/problems/demo").text
+    assert "by invitation" in run("fetch", "demo", "a", code=2, KERNELJUDGE_ID=ann.key).stderr
+    ann.post("/user/join", json={"code": site.admin.invite([])[0]})
+    assert "by invitation" in run("fetch", "demo", "a", code=2).stderr
+    run("fetch", "demo", "a", KERNELJUDGE_ID=ann.key)

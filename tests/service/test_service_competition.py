@@ -2,6 +2,7 @@ import pytest
 
 from kerneljudge.errors import ProblemFault
 from kerneljudge.problem.formats.popcorn.competition import load_competition
+from kerneljudge.problem.formats.popcorn.deadlines import parse_deadline
 from kerneljudge.service.problems import load_catalogue
 from kerneljudge.service.refusal import Refusal
 from kerneljudge.workbench.scaffold import write_problem
@@ -57,3 +58,41 @@ def test_a_bad_competition_file_is_refused(tmp_path, old, new, cause):
     path.write_text(CUP.replace(old, new))
     with pytest.raises((ProblemFault, Refusal), match=cause):
         load_catalogue([path])
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("2030-12-31", "12-31 00:00:00"),
+        ("2030-12-31 18.30", "12-31 18:30:00"),
+        ("2030-12-31 6:59", "12-31 06:59:00"),
+        ("2030-12-31 18", "12-31 18:00:00"),
+        ("2030-12-31+02:00", "12-30 22:00:00"),
+        ("2030-12-31 18:00 UTC", "12-31 18:00:00"),
+        (" 2030-12-31  18:00 utc+2", "12-31 16:00:00"),
+        ("2030-12-31T18:00:05.5Z", "12-31 18:00:05"),
+        ("2030-12-31 18:00 -05:30", "12-31 23:30:00"),
+        ("20301231T1830+0100", "12-31 17:30:00"),
+    ],
+)
+def test_a_deadline_reads_as_meant(text, meant):
+    assert str(parse_deadline(text)) == f"2030-{meant}+00:00"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2030-12-31 18.5", "'18.5' is not a time"),
+        ("2030-12-31 18:30.5", "is not a time"),
+        ("2030-12-31-05:00", "a time or an offset"),
+        ("2030-12-31 6:00 pm", "'PM' is not UTC or an offset"),
+        ("2030-12-31 18:00 CET", "'CET' is not UTC"),
+        ("2030-12-31 18:00-19:00", "time zone"),
+        ("2030-02-30", "day"),
+        ("2030-12-31 24:00", "hour"),
+        ("0001-01-01+02:00", "out of range"),
+    ],
+)
+def test_an_unclear_deadline_is_refused_with_the_cause(text, cause):
+    with pytest.raises(ValueError, match=f"not a deadline: [^;]*{cause}"):
+        parse_deadline(text)

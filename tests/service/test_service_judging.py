@@ -1,12 +1,16 @@
 """`kerneljudge serve` itself, with the real judge and real workers."""
 
+import html
 import json
+import re
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 from hosting import Contestant, until
 
-from benchmarks.service_hosting import admin, serving
+from benchmarks.service_hosting import KERNELJUDGE, admin, serving
 from kerneljudge.workbench.scaffold import write_problem
 
 ADDS = "def custom_kernel(data):\n    return data[0] + data[1]\n"
@@ -52,6 +56,39 @@ def test_a_job_survives_kill_9_and_is_scored_once(problem, tmp_path, database_ur
     assert service.returncode == 0
     [run] = json.loads(admin(data, "show", str(ranked)))["runs"]
     assert "LEAK" in run["output"] and run["record"]["secret_seed"] > 1000
+
+
+def test_from_a_fetched_starter_to_the_finals(problem, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    task = problem / "task.yml"
+    task.write_text(task.read_text().replace("Python: submission.py", "") + "test_timeout: 4\n")
+    data, copy = tmp_path / "data", tmp_path / "home" / "demo"
+    copy.parent.mkdir()
+    endless = (
+        b"import time\ndef spin():\n    time.sleep(60)\ndef custom_kernel(data):\n    spin()\n"
+    )
+    with serving(data, problem) as (url, _), Contestant(url, admin(data, "add-user", "ann")) as ann:
+        printed = re.search(r'id="commands">([^<]*)', ann.get("/problems/demo").text)[1]
+        pasted = f'kerneljudge() {{ {shlex.join(KERNELJUDGE)} "$@"; }}\n{html.unescape(printed)}'
+        monkeypatch.setenv("KERNELJUDGE_ID", ann.key)
+        subprocess.run(["sh", "-ec", pasted], cwd=copy.parent, check=True)
+        error = ann.judge(endless)["job"]["error"]
+        assert "submission.py, line 3 in spin\n  submission.py, line 5 in custom_kernel" in error
+
+        # The next verdict comes in time only if the cancel frees the device.
+        running = ann.submit(endless.replace(b"60", b"170"), "benchmark")
+        ann.post("/sign-in", data={"id": ann.key})
+        until(lambda: "Benchmark 1 of 2" in ann.get(f"/submissions/{running}").text)
+        assert ann.post(f"/user/submissions/{running}/cancel").json()["status"] == "cancelled"
+        assert ann.judge((copy / "submission.py").read_bytes(), "leaderboard")["score_ns"]
+
+        admin(data, "deadline", "demo", "now")
+        admin(data, "finals", "demo", "--runs", "2", "--wait")
+    [row] = json.loads(admin(data, "export", "finals", "--json"))["rows"]
+    _, *turns = (run["record"] for run in json.loads(admin(data, "show", "4"))["runs"])
+    assert row["score_ns"] == pytest.approx(sum(turn["score_ns"] for turn in turns) / 2)
+    first, second = (turn["benchmarks"][0]["seeds"] for turn in turns)
+    assert first and not {*first} & {*second}
 
 
 @pytest.mark.gpu

@@ -4,7 +4,7 @@ import json
 import threading
 
 import pytest
-from hosting import script, until
+from hosting import script, sqlite_only, until
 from sqlalchemy.exc import OperationalError
 
 from kerneljudge.service import dispatcher
@@ -54,8 +54,9 @@ def test_only_the_latest_claim_scores_and_only_once(site):
     verdict = Verdict(Status.PASSED, "", "{}", "", None, 5.0, 0.1, "[]")
     other = dataclasses.replace(verdict, score_ns=1.0)
     first.release(lapsed)
-    stored = first.finish(lapsed, other), second.finish(held, verdict), second.finish(held, other)
-    assert stored == (False, True, False)
+    attempts = (first, lapsed, other), (second, held, verdict), (second, held, other)
+    stored = [queue.finish(claim, [(number, each)]) for queue, claim, each in attempts]
+    assert stored == [False, True, False]
     assert site.sql("SELECT submission_id, score_ns FROM runs") == [(number, 5.0)]
     assert site.standings() == [("ann", 5.0)]
 
@@ -136,7 +137,7 @@ def test_capacity_follows_the_executor(site):
     ]
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_jobs_wait_for_a_restart_once_the_judge_is_replaced(site, tmp_path, monkeypatch):
     (source := tmp_path / "package" / "judge" / "stages.py").parent.mkdir(parents=True)
     source.write_text("old")
@@ -154,7 +155,7 @@ def test_jobs_wait_for_a_restart_once_the_judge_is_replaced(site, tmp_path, monk
     assert [ann.verdict(each)["status"] for each in (running, later)] == ["passed"] * 2
 
 
-def test_a_claim_whose_commit_went_unanswered_has_worker_again(site, monkeypatch):
+def test_a_claim_whose_commit_went_unanswered_is_run_again(site, monkeypatch):
     write, failures = site.contest.database.write, [OperationalError("COMMIT", None, OSError())]
 
     @contextlib.contextmanager
@@ -170,7 +171,7 @@ def test_a_claim_whose_commit_went_unanswered_has_worker_again(site, monkeypatch
     assert ann.judge()["status"] == "passed" and not failures
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_a_silent_cluster_shows_in_the_health_and_holds_up_no_stop(site, monkeypatch):
     ann, answered = site.user(), threading.Event()
     assert ann.head("/health").status_code == 200

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import sqlite3
 import stat
 import uuid
@@ -8,17 +9,18 @@ import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from hosting import Scripted, Site, until
+from hosting import Scripted, Site, sqlite_only, until
 from sqlalchemy.exc import OperationalError
 
-from kerneljudge.service import schema
-from kerneljudge.service.admin import open_admin
+from kerneljudge.service import records, schema, scores
+from kerneljudge.service.admin import Admin, open_admin
 from kerneljudge.service.contest import open_contest
 from kerneljudge.service.database import open_database
 from kerneljudge.service.problems import load_catalogue
 from kerneljudge.service.refusal import Refusal
 
 VERSION_1 = Path(__file__).with_name("version-1.sql")
+RELEASED = Path(__file__).with_name("released")
 ANN = Path(__file__).with_name("version-1.id")
 
 
@@ -43,6 +45,46 @@ def test_a_version_1_database_opens_and_goes_on(tmp_path):
         assert ann.poll(1)["report"]["benchmarks"][0]["timing"]["mean_ns"] == 2000
         assert ann.verdict(2)["status"] == "passed"  # it was running when the dump was made
         assert site.standings() == [("ann", 2000)]
+
+
+def test_a_released_database_keeps_its_standings_and_regains_its_scores(tmp_path, database_url):
+    """The released service made these, with hidden, outdated and rescored submissions."""
+    dump = RELEASED / f"1-{'postgresql' if database_url else 'sqlite'}.sql"
+    then = json.loads(dump.with_suffix(".json").read_text())
+    with contextlib.closing(Site(tmp_path, database_url)) as site:
+        site.data.mkdir()
+        if database_url:
+            with psycopg.connect(database_url) as connection:
+                connection.execute(dump.read_text())
+        else:
+            with contextlib.closing(sqlite3.connect(site.data / "contest.sqlite")) as connection:
+                connection.executescript(dump.read_text())
+        with open_database(site.data, database_url) as database:
+            database.migrate(may_upgrade=True)
+            admin = Admin(database)
+            for table in "standings", "submissions":
+                assert admin.sheet(table).records() == then[table]
+            with database.write() as connection:
+                scores.derive(connection, 1)
+                falls = [record.score_ns for record in records.of_board(connection, 1, "CPU")]
+            assert admin.sheet("standings").records() == then["standings"]
+            assert falls == [150, 100, 250]
+            assert [row[5:9] for row in admin.sheet("reruns").rows] == [
+                ["done", 3, 3, 1],
+                ["running", 1, 0, 0],
+            ]
+
+        eve = site.start().user(key=then["keys"]["eve"])
+        assert differences(site) == []
+        assert [eve.verdict(number)["status"] for number in (9, 11)] == ["error", "passed"]
+        assert site.admin.undo_revoke("dee") == (False, 1)
+        site.admin.hide(6, hidden=False)
+        assert site.standings()[:2] == [("ann", 50), ("dee", 60)]
+        site.admin.hide(6)
+        assert site.admin.rescore("demo")[0] == 5
+        site.drain()
+        expected = [("dee", 60), ("ann", 150), ("bob", 200), ("cy", 300), ("eve", 400)]
+        assert site.standings() == expected and eve.judge()["id"] == 12
 
 
 def test_an_unknown_version_is_refused(site):
@@ -82,7 +124,7 @@ def test_the_service_outlasts_lost_connections(site):
     until(lambda: site.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'"))
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_a_backup_restores(site, tmp_path):
     site.user().rank(ns=5.0)
     (restored := tmp_path / "restored").mkdir()
@@ -153,7 +195,7 @@ def test_a_folder_keeps_its_database_until_serve_has_opened_another(tmp_path):
     assert [users_after_serving(url) for url in (foreign, other)] == [["ann"], ["bob"]]
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_pages_and_routes_say_when_the_database_is_gone(site, monkeypatch):
     def read():
         raise OperationalError("SELECT", None, OSError("gone"))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerneljudge.errors import Reason
 from kerneljudge.service import history
 from kerneljudge.service.contest import Contest
 from kerneljudge.service.history import Submission
@@ -9,7 +10,7 @@ from kerneljudge.service.statuses import RANKED, Status
 from kerneljudge.service.times import iso
 
 _JOB_STATUSES = {Status.QUEUED: "pending", Status.RUNNING: "running", Status.PASSED: "succeeded"}
-_FAILED_STATUSES = {"timeout": "timed_out", "tampering": "hacked"}
+_FAILED_STATUSES: dict[str, str] = {Reason.TIMEOUT: "timed_out", Reason.TAMPERING: "hacked"}
 
 
 def summary(submission: Submission) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def leaderboard(contest: Contest, board: Any) -> dict[str, Any]:
 def _job(submission: Submission, failure: dict[str, str] | None) -> dict[str, str | None]:
     """popcorn-cli prints an error only for a job that did not succeed."""
     if submission.status == Status.CANCELLED:
-        return {"status": "failed", "error": "the organisers cancelled it"}
+        return {"status": "failed", "error": "it was cancelled"}
     if failure:
         status = _FAILED_STATUSES.get(failure["reason"], "failed")
         return {"status": status, "error": f"{failure['reason']}: {failure['message']}"}

@@ -8,9 +8,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from kerneljudge.service import accounts, history, leaderboards
+from kerneljudge.service import accounts, history, intake, leaderboards
 from kerneljudge.service.accounts import User
 from kerneljudge.service.refusal import Refusal
+from kerneljudge.service.schema import MAX_ID
 from kerneljudge.service.web import answers, bodies, events
 from kerneljudge.service.web.state import contest_of, key_of
 
@@ -63,7 +64,7 @@ def list_submissions(
     request: Request,
     leaderboard: str | None = None,
     limit: Annotated[int, Query(ge=0)] = 50,
-    offset: Annotated[int, Query(ge=0, le=history.MAX_ID)] = 0,
+    offset: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
 ) -> Response:
     user = _user(request)
     with contest_of(request).database.read() as connection:
@@ -75,6 +76,12 @@ def list_submissions(
 def delete(request: Request, number: int) -> Response:
     contest_of(request).delete(_user(request), number)
     return JSONResponse({"status": "deleted", "id": number})
+
+
+@router.post("/user/submissions/{number}/cancel")
+def cancel(request: Request, number: int) -> Response:
+    status = contest_of(request).cancel(_user(request), number)
+    return JSONResponse({"status": status, "id": number})
 
 
 @router.get("/user/submissions/{number}/traces")
@@ -118,9 +125,18 @@ async def _profile_events(request: Request, number: int) -> AsyncIterator[str]:
 
 async def _accept(request: Request, leaderboard: str, gpu: str, mode: str) -> int:
     contest = contest_of(request)
-    target = await run_in_threadpool(lambda: contest.target(_user(request), leaderboard, gpu, mode))
+    target = await run_in_threadpool(_admitted, request, leaderboard, gpu, mode)
     file_name, data, _ = await bodies.read_upload(request)
     return await run_in_threadpool(contest.submit, target, file_name, data)
+
+
+def _admitted(request: Request, leaderboard: str, gpu: str, mode: str) -> intake.Target:
+    """Refuses all that it can before the file has been read."""
+    contest = contest_of(request)
+    target = contest.target(_user(request), leaderboard, gpu, mode)
+    with contest.database.read() as connection:
+        intake.admit(connection, target)
+    return target
 
 
 def _user(request: Request) -> User:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kerneljudge.judge.timing.ties import CONFIDENCE_Z
-from kerneljudge.service.standings import Entry, Record
+from kerneljudge.service.records import Record
+from kerneljudge.service.standings import Entry
 
 MAX_STEPS = 60
 _MARGIN = 6
@@ -32,7 +33,7 @@ def error_bars(entries: Sequence[Entry]) -> list[Bar]:
     """Each score with its 99% interval, on one logarithmic axis."""
     spans = []
     for entry in entries:
-        score, reach = entry.score_ns, CONFIDENCE_Z * entry.err_ns
+        score, reach = entry.score.time_ns, CONFIDENCE_Z * entry.score.err_ns
         spans.append((max(score - reach, score / 10), score, score + reach))
     place = _axis([math.log(max(value, 1)) for span in spans for value in span])
     return [Bar(*(place(math.log(max(value, 1))) for value in span)) for span in spans]

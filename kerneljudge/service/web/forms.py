@@ -1,5 +1,9 @@
-"""The pages that change things: signing in, joining, submitting and deleting."""
+"""The pages that change things: signing in, joining, submitting, cancelling and deleting.
 
+Each is safe to repeat, since a double click or a reload sends a form twice.
+"""
+
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated
 
@@ -7,9 +11,9 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from kerneljudge.service import accounts
+from kerneljudge.service import accounts, history
 from kerneljudge.service.refusal import Refusal
-from kerneljudge.service.web import bodies, visitors
+from kerneljudge.service.web import bodies, pages, visitors
 from kerneljudge.service.web.rendering import page
 from kerneljudge.service.web.state import contest_of
 from kerneljudge.service.web.visitors import Visitor, signed_in, visitor_of
@@ -27,10 +31,10 @@ def account(request: Request) -> Response:
 def sign_in(request: Request, fields: Fields) -> Response:
     try:
         with contest_of(request).database.write() as connection:
-            user = accounts.authenticate(connection, fields.get("id") or " ")
+            user = accounts.authenticate(connection, _key_in(fields.get("id", "")) or " ")
             token = accounts.start_session(connection, user)
     except Refusal as refusal:
-        return page(request, "account.html", None, status=refusal.status, error=str(refusal))
+        return _refused(request, None, refusal, fields)
     return visitors.set_cookie(request, _go_to("/"), token)
 
 
@@ -38,21 +42,21 @@ def sign_in(request: Request, fields: Fields) -> Response:
 def sign_up(request: Request, fields: Fields) -> Response:
     try:
         with contest_of(request).database.write() as connection:
-            user, key = accounts.add_user(connection, fields.get("name", ""))
-            accounts.redeem(connection, user, fields.get("code", ""), is_new=True)
+            typed = (fields.get(name, "") for name in ("name", "code", "nonce"))
+            user, key = accounts.sign_up(connection, *typed)
             token = accounts.start_session(connection, user)
     except Refusal as refusal:
-        status, error = refusal.status, str(refusal)
-        return page(request, "account.html", None, status=status, error=error, typed=fields)
+        return _refused(request, None, refusal, fields)
     welcome = page(request, "account.html", Visitor.of(user, token), key=key)
     return visitors.set_cookie(request, welcome, token)
 
 
 @router.post("/sign-out")
 def sign_out(request: Request, fields: Fields) -> Response:
-    signed_in(request).vouch_for(fields)
-    with contest_of(request).database.write() as connection:
-        accounts.end_session(connection, request.cookies[visitors.COOKIE])
+    if visitor := visitor_of(request):
+        visitor.check_form(fields)
+        with contest_of(request).database.write() as connection:
+            accounts.end_session(connection, request.cookies[visitors.COOKIE])
     response = _go_to("/")
     response.delete_cookie(visitors.COOKIE)
     return response
@@ -61,8 +65,11 @@ def sign_out(request: Request, fields: Fields) -> Response:
 @router.post("/join")
 def join(request: Request, fields: Fields) -> Response:
     visitor = signed_in(request)
-    visitor.vouch_for(fields)
-    joined = contest_of(request).join(visitor.user, fields.get("code", ""))
+    visitor.check_form(fields)
+    try:
+        joined = contest_of(request).join(visitor.user, fields.get("code", ""))
+    except Refusal as refusal:
+        return _refused(request, visitor, refusal, fields)
     return page(request, "account.html", visitor, joined=joined)
 
 
@@ -70,19 +77,51 @@ def join(request: Request, fields: Fields) -> Response:
 async def submit(request: Request, name: str) -> Response:
     contest, visitor = contest_of(request), await run_in_threadpool(signed_in, request)
     file_name, data, fields = await bodies.read_upload(request)
-    visitor.vouch_for(fields)
+    visitor.check_form(fields)
     gpu, mode = fields.get("gpu", ""), fields.get("mode", "")
-    target = await run_in_threadpool(contest.target, visitor.user, name, gpu, mode)
-    number = await run_in_threadpool(contest.submit, target, file_name, data)
+    try:
+        target = contest.target(visitor.user, name, gpu, mode)
+        nonce = fields.get("nonce", "")
+        number = await run_in_threadpool(contest.submit, target, file_name, data, nonce)
+    except Refusal as refusal:
+        if "text/html" not in request.headers.get("accept", ""):
+            raise  # the page's script sent it, and shows the cause itself
+        again = partial(pages.problem_page, status=refusal.status, error=str(refusal), typed=fields)
+        return await run_in_threadpool(again, request, name, gpu)
+    return _go_to(f"/submissions/{number}")
+
+
+@router.post("/submissions/{number}/cancel")
+def cancel(request: Request, number: int, fields: Fields) -> Response:
+    visitor = signed_in(request)
+    visitor.check_form(fields)
+    contest_of(request).cancel(visitor.user, number)
     return _go_to(f"/submissions/{number}")
 
 
 @router.post("/submissions/{number}/delete")
 def delete(request: Request, number: int, fields: Fields) -> Response:
-    visitor = signed_in(request)
-    visitor.vouch_for(fields)
-    contest_of(request).delete(visitor.user, number)
+    contest, visitor = contest_of(request), signed_in(request)
+    visitor.check_form(fields)
+    try:
+        contest.delete(visitor.user, number)
+    except Refusal:
+        with contest.database.read() as connection:
+            if not history.was_deleted(connection, visitor.user, number):
+                raise
     return _go_to("/submissions")
+
+
+def _key_in(typed: str) -> str:
+    """People paste the whole `cli_id: …` line of their settings, with or without quotes."""
+    return typed.rpartition(":")[2].strip().strip("\"'")
+
+
+def _refused(
+    request: Request, visitor: Visitor | None, refusal: Refusal, typed: dict[str, str]
+) -> Response:
+    status, error = refusal.status, str(refusal)
+    return page(request, "account.html", visitor, status=status, error=error, typed=typed)
 
 
 def _go_to(path: str) -> Response:

@@ -1,18 +1,23 @@
-"""The pages that only show things."""
+"""The pages that only show things. With `?live=true`, each gives only the part that changes."""
 
 import math
+from http import HTTPStatus
 from importlib import resources
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import Connection
 
 from kerneljudge.job import MODES
-from kerneljudge.service import history, intake, leaderboards
+from kerneljudge.service import accounts, download, history, intake, leaderboards, reruns, standings
 from kerneljudge.service.accounts import fold
+from kerneljudge.service.leaderboards import Board
+from kerneljudge.service.refusal import Refusal
 from kerneljudge.service.standings import Table
-from kerneljudge.service.web import charts
+from kerneljudge.service.web import charts, progress
 from kerneljudge.service.web.rendering import page
-from kerneljudge.service.web.state import contest_of
+from kerneljudge.service.web.state import contest_of, key_of
 from kerneljudge.service.web.visitors import signed_in, visitor_of
 
 ROWS = 50
@@ -29,47 +34,88 @@ def problems(request: Request) -> Response:
         for problem in contest.catalogue.problems.values():
             board = leaderboards.named(connection, problem.name)
             tables = dict.fromkeys(contest.gpus(problem)) | contest.standings.of(connection, board)
-            rows.append((problem, board, tables))
+            rows.append((problem, board, _is_still_judging(connection, board), tables))
     description = contest.catalogue.description
     return page(request, "problems.html", visitor, rows=rows, description=description)
 
 
 @router.get("/problems/{name}")
-def problem(request: Request, name: str, gpu: str = "", number: PageNumber = 1) -> Response:
+def problem(
+    request: Request, name: str, gpu: str = "", number: PageNumber = 1, cases: bool = False
+) -> Response:
+    return problem_page(request, name, gpu, number, cases)
+
+
+def problem_page(
+    request: Request, name: str, gpu: str, number: int = 1, cases: bool = False, **form: Any
+) -> Response:
     contest, visitor = contest_of(request), visitor_of(request)
     shown = contest.problem(name)
     with contest.database.read() as connection:
         board = leaderboards.named(connection, shown.name)
         tables = contest.standings.of(connection, board)
-        is_admitted = visitor and intake.is_admitted(connection, visitor.user, board)
-    offered = contest.gpus(shown)
-    gpus = list(dict.fromkeys([*tables, *offered]))
-    gpu = next((each for each in gpus if fold(each) == fold(gpu)), gpus[0] if gpus else "")
-    table = tables.get(gpu, Table([], []))
-    last_page = max(1, math.ceil(len(table.entries) / ROWS))
-    number = min(number, last_page)
-    entries = table.entries[(number - 1) * ROWS : number * ROWS]
-    own = [entry for entry in table.entries if visitor and entry.user_id == visitor.user.id]
+        offered = contest.gpus(shown)
+        gpus = list(dict.fromkeys([*tables, *offered]))
+        gpu = next((each for each in gpus if fold(each) == fold(gpu)), gpus[0] if gpus else "")
+        table = tables.get(gpu, Table())
+        last_page = max(1, math.ceil(len(table.entries) / ROWS))
+        number = min(number, last_page)
+        entries = table.entries[(number - 1) * ROWS : number * ROWS]
+
+        def listing(entries: list[standings.Entry]) -> dict[str, object]:
+            times = standings.case_times(connection, entries) if cases else {}
+            return {
+                "rows": list(zip(entries, charts.error_bars(entries), strict=True)),
+                "times": times,
+            }
+
+        rerun = reruns.latest(connection, board.id)
+        values: dict[str, Any] = {
+            "is_admitted": intake.is_admitted(connection, visitor.user if visitor else None, board),
+            "is_judging": _is_still_judging(connection, board),
+            "ranking": listing(entries),
+            "finalists": table.finals and listing(table.finals.entries),
+            "judged": rerun and progress.runs_judged(contest, rerun),
+        }
     steps, steps_end = charts.steps(table.records, board.deadline)
     return page(
         request,
         "problem.html",
         visitor,
         problem=shown,
+        sources=download.public_files(shown),
+        lacks_data=download.lacks_data(shown),
         board=board,
+        rerun=rerun,
         gpus=gpus,
         gpu=gpu,
         offered=offered,
         modes=[mode for mode in MODES if not shown.lacks(mode)],
-        is_admitted=is_admitted,
-        rows=list(zip(entries, charts.error_bars(entries), strict=True)),
-        own=own[0] if own else None,
-        entrants=len(table.entries),
+        table=table,
+        own=_entry_of(table.entries, visitor.user.id) if visitor else None,
         number=number,
         last_page=last_page,
+        cases=cases,
         steps=steps,
         steps_end=steps_end,
+        **values,
+        **form,
     )
+
+
+@router.get("/problems/{name}/download")
+def problem_files(request: Request, name: str) -> Response:
+    contest, visitor, key = contest_of(request), visitor_of(request), key_of(request)
+    shown = contest.problem(name)
+    with contest.database.read() as connection:
+        board, user = leaderboards.named(connection, shown.name), visitor.user if visitor else None
+        if key and board.restricted:
+            user = accounts.authenticate(connection, key)
+        if not intake.is_admitted(connection, user, board):
+            message = f"{board.name} is by invitation; its files need your id and an invite code"
+            raise Refusal(message, HTTPStatus.FORBIDDEN)
+    headers = {"content-disposition": f"attachment; filename*=UTF-8''{quote(shown.name)}.zip"}
+    return Response(download.as_zip(shown), media_type="application/zip", headers=headers)
 
 
 @router.get("/submissions")
@@ -82,21 +128,33 @@ def submissions(request: Request, number: PageNumber = 1) -> Response:
 
 
 @router.get("/submissions/{number}")
-def submission(request: Request, number: int, live: bool = False) -> Response:
-    """With `live`, only the part that changes."""
+def submission(request: Request, number: int, live: str = "") -> Response:
     contest, visitor = contest_of(request), signed_in(request)
     with contest.database.read() as connection:
-        found = history.find(connection, visitor.user, number, code=not live)
-        places = contest.places(connection, found)
+        found = history.find(connection, visitor.user, number, code=live != "true")
+        values: dict[str, Any] = {"places": contest.places(connection, found), "best": None}
+        if found.score_ns is not None and not found.hidden:
+            board = leaderboards.numbered(connection, found.board_id)
+            table = contest.standings.of(connection, board, fresh=True).get(found.gpu, Table())
+            values["best"], values["ranked"] = (
+                _entry_of(table.entries, found.user_id),
+                len(table.entries),
+            )
+            finalists = table.finals.entries if table.finals else []
+            values["finalist"] = next((e for e in finalists if e.submission_id == number), None)
+            values["earlier"] = history.best_before(connection, found)
+            values["is_outdated"] = found.edition in standings.outdated_editions(connection, board)
+        values["measurements"] = history.measurements(connection, number)
     return page(
         request,
-        "verdict.html" if live else "submission.html",
+        "submission.html",
         visitor,
         submission=found,
         is_done=history.is_done(found),
+        running=progress.of_submission(contest, found),
         report=history.report_of(found),
-        places=places,
         why_kept=history.why_kept(found),
+        **values,
     )
 
 
@@ -111,3 +169,11 @@ def traces(request: Request, number: int) -> Response:
 def script() -> Response:
     source = resources.files("kerneljudge.service") / "templates" / "live.js"
     return Response(source.read_text(), media_type="text/javascript")
+
+
+def _is_still_judging(connection: Connection, board: Board) -> bool:
+    return leaderboards.has_passed(board.deadline) and leaderboards.is_judging(connection, board)
+
+
+def _entry_of(entries: list[standings.Entry], user_id: int) -> standings.Entry | None:
+    return next((entry for entry in entries if entry.user_id == user_id), None)

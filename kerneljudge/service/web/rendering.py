@@ -3,23 +3,29 @@
 import base64
 import functools
 import hashlib
-import re
+import secrets
+import shlex
 import time
 from http import HTTPStatus
 from urllib.parse import quote
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
-from markupsafe import Markup, escape
 
 from kerneljudge.reports.html import templates
 from kerneljudge.service import leaderboards, times
+from kerneljudge.service.verdicts import WARNINGS
+from kerneljudge.service.web import statements
 from kerneljudge.service.web.state import contest_of
 from kerneljudge.service.web.visitors import Visitor
 
+_MAX_SHOWN_BYTES = 100_000
 
-def _with_code_spans(text: str) -> Markup:
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+
+def _source(content: bytes) -> str:
+    if len(content) > _MAX_SHOWN_BYTES or b"\0" in content:
+        return "This file is too large to show, or is not text. It is in the download."
+    return content.decode(errors="replace")
 
 
 _TEMPLATES = templates("kerneljudge.service")
@@ -28,9 +34,13 @@ _TEMPLATES.filters.update(
     moment=times.readable,
     from_now=lambda moment: times.span(moment - time.time()),
     segment=functools.partial(quote, safe=""),
-    code_spans=_with_code_spans,
-    paragraphs=lambda text: re.split(r"\n\s*\n", text.strip("\n")),
+    shell=shlex.quote,
+    source=_source,
+    statement=statements.render,
+    summary=statements.summary,
+    warning=WARNINGS.get,
 )
+_TEMPLATES.globals.update(nonce=lambda: secrets.token_hex(20), typed={})
 _TEMPLATES.tests.update(past=leaderboards.has_passed)
 
 
@@ -42,8 +52,13 @@ def page(
     status: int = HTTPStatus.OK,
     **values: object,
 ) -> HTMLResponse:
-    title = contest_of(request).catalogue.title
-    text = _TEMPLATES.get_template(template).render(site=title, visitor=visitor, **values)
+    text = _TEMPLATES.get_template(template).render(
+        site=contest_of(request).catalogue.title,
+        url=str(request.base_url).rstrip("/"),
+        frame="fragment.html" if request.query_params.get("live") == "true" else "frame.html",
+        visitor=visitor,
+        **values,
+    )
     return HTMLResponse(text, status)
 
 

@@ -23,7 +23,7 @@ class Visitor:
     def of(cls, user: User, session_token: str) -> "Visitor":
         return cls(user, accounts.digest(f"form {session_token}"))
 
-    def vouch_for(self, fields: dict[str, str]) -> None:
+    def check_form(self, fields: dict[str, str]) -> None:
         given = fields.get("form_token", "").encode(errors="replace")
         if not hmac.compare_digest(given, self.form_token.encode()):
             raise Refusal("this form is out of date; reload its page", HTTPStatus.FORBIDDEN)

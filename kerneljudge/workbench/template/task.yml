@@ -9,6 +9,10 @@ config: {main: eval.py}
 description: |
   Add two fp32 vectors. `custom_kernel((a, b))` returns `a + b`.
 
+# Contestants are shown this file as a starter, so keep your own solution elsewhere.
+templates:
+  Python: submission.py
+
 tests:
   - {size: 1, seed: 1}
   - {size: 1023, seed: 2}

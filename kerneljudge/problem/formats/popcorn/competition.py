@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from yaml import MappingNode, Node, ScalarNode
 
+from kerneljudge.problem.formats.popcorn.deadlines import parse_deadline
 from kerneljudge.problem.yamlfile import is_given, mapping_of, read_yaml, refuse, sequence_of
 
 MAX_PROBLEMS = 200
@@ -47,22 +48,6 @@ def load_competition(path: Path) -> Competition:
     deadline = _deadline(fields)
     listings = [_listing(item, path.parent, deadline) for item in items]
     return Competition(_text(fields, "name"), _text(fields, "description"), listings)
-
-
-def parse_deadline(text: str) -> datetime:
-    """In UTC unless it has an offset. A bare date is the start of that day, as in popcorn."""
-    try:
-        try:
-            moment = datetime.fromisoformat(text.strip())
-        except ValueError:
-            moment = datetime.strptime(text.strip(), "%Y-%m-%d %H:%M")  # takes 6:59 too
-        moment = moment.replace(microsecond=0)  # or a float could round it into the year 10000
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"{text[:40]!r} is not a deadline; write 2030-12-31, 2030-12-31 18:00 (both UTC) "
-            "or 2030-12-31T18:00+02:00"
-        ) from None
 
 
 def _listing(item: Node, folder: Path, deadline: datetime | None) -> Listing:

@@ -1,0 +1,50 @@
+"""What a contestant may have of a problem: enough to run it locally, and nothing secret."""
+
+import io
+import zipfile
+
+import yaml
+
+from kerneljudge.service.problems import Problem
+
+_TASK_FILE = "task.yml"
+
+
+def public_files(problem: Problem) -> dict[str, bytes]:
+    """The files that any submission can read. Data files stay private."""
+    return problem.definition.worker_files()
+
+
+def lacks_data(problem: Problem) -> bool:
+    return problem.definition.files.keys() != public_files(problem).keys()
+
+
+def as_zip(problem: Problem) -> bytes:
+    starters = problem.starters
+    starter = starters.get("Python") or next(iter(starters.values()))
+    [(submission, code)] = problem.definition.submission(starter.encode()).files.items()
+    files = {**public_files(problem), submission: code, _TASK_FILE: _task(problem, submission)}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def _task(problem: Problem, submission: str) -> bytes:
+    """Written key by key, since the author's own file may hold the seed, even in a comment."""
+    definition = problem.definition
+    sources = {submission: "@SUBMISSION@"} | {name: name for name in public_files(problem)}
+    task = {
+        "description": definition.description,
+        "files": [{"name": name, "source": source} for name, source in sources.items()],
+        "tests": [case.args for case in definition.tests],
+        "benchmarks": [case.args for case in definition.benchmarks],
+        "ranking_by": definition.ranking_by,
+        "test_timeout": definition.test_timeout_s,
+        "benchmark_timeout": definition.benchmark_timeout_s,
+        "ranked_timeout": definition.ranked_timeout_s,
+    }
+    return yaml.safe_dump(
+        task, sort_keys=False, allow_unicode=True, default_flow_style=None, encoding="utf-8"
+    )
