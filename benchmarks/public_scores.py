@@ -5,10 +5,13 @@ events around one call, with a cold cache and its launches queued behind a head 
 """
 
 import argparse
+import contextlib
 import importlib
 import multiprocessing.dummy
+import multiprocessing.pool  # before get_context is replaced, since it keeps a reference
 import os
 import runpy
+import signal
 import statistics
 import sys
 import tempfile
@@ -29,8 +32,11 @@ from kerneljudge.wire.files import write_files
 HEAD_START_CYCLES = 3_000_000
 
 
-def measure_outside(folder: Path, cases: list[Case]) -> tuple[list[float | None], list[float]]:
+def measure_outside(
+    folder: Path, cases: list[Case], timeout_s: int
+) -> tuple[list[float | None], list[float]]:
     """Call it in a new process. It returns their evaluator's times, and those of the events."""
+    signal.alarm(timeout_s)
     os.chdir(folder)
     sys.path.insert(0, str(folder))
     for name in ("reference", "submission", "task", "utils"):
@@ -39,7 +45,10 @@ def measure_outside(folder: Path, cases: list[Case]) -> tuple[list[float | None]
     os.environ["POPCORN_FD"] = str(os.open("results", os.O_WRONLY | os.O_CREAT))
     sys.argv[:] = ["eval.py", "benchmark", "cases"]
     # Their one pool process becomes a thread, which saves importing torch again.
-    with mock.patch("multiprocessing.get_context", lambda _: multiprocessing.dummy):
+    with (
+        mock.patch("multiprocessing.get_context", lambda _: multiprocessing.dummy),
+        contextlib.suppress(SystemExit),
+    ):
         runpy.run_path("eval.py")["main"]()
     keys = dict(line.partition(": ")[::2] for line in Path("results").read_text().splitlines())
     means = (keys.get(f"benchmark.{index}.mean") for index in range(len(cases)))
@@ -85,7 +94,11 @@ def compare(path: Path, options: argparse.Namespace) -> None:
         evaluator = next(each["source"] for each in listed if each["name"] == "eval.py")
         more = {"submission.py": source, "eval.py": (path / evaluator).read_bytes()}
         write_files({**problem.files, **more}, folder)
-        theirs, queued = in_a_fork(measure_outside, folder, cases)
+        try:
+            theirs, queued = in_a_fork(measure_outside, folder, cases, options.timeout)
+        except Exception as error:  # their code failed, and our own figures still stand
+            print(name, repr(error)[:200], sep=" | ")
+            theirs, queued = [None] * len(cases), [0.0] * len(cases)
     for case, their_ns, events_ns in zip(ours, theirs, queued, strict=True):
         if timing := case.timing:
             method = timing.method + ", live" * timing.host_time_counted
@@ -102,15 +115,13 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--cases", nargs="+", type=int, help="other benchmarks, by index")
     parser.add_argument("--budget", type=float, default=4, help="seconds of our measuring")
+    parser.add_argument("--timeout", type=int, default=60, help="seconds for their evaluator")
     options = parser.parse_args()
     require_gpu()
     print("problem | benchmark | method | ours µs | theirs µs | queued events µs | host µs")
     for folder in options.folders:
         for task in sorted(folder.rglob("task.yml")):
-            try:
-                compare(task.parent, options)
-            except Exception as error:  # their code failed, and the other problems can still run
-                print(task.parent.name, repr(error)[:200], sep=" | ", flush=True)
+            compare(task.parent, options)
 
 
 if __name__ == "__main__":

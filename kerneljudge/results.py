@@ -47,6 +47,7 @@ class WarningCode(StrEnum):
     COPIED = "copied"
     THROTTLED = "throttled"
     CLOCK_DRIFT = "clock-drift"
+    HAND_OVER_DRIFT = "hand-over-drift"
     UNWATCHED = "unwatched"
     SHARED_GPU = "shared-gpu"
     OVER_TIME = "over-time"

@@ -39,7 +39,9 @@ def calibrate(session: Session) -> Calibration:
 
 
 def _calibrate_gpu(session: Session) -> Calibration:
-    offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
+    # The offset comes first: its streams may move the hand-over, and a second context moves it.
+    offset = _launch_offset(session)
+    session.device.use_precise_clock()
     small = _steady_batches(session)
     large = midmean(_times(_windows(session, "spin", _LARGE_BATCH, _BATCH_ROUNDS)))
     call_ns = (large - small) / (_LARGE_BATCH - _SMALL_BATCH)

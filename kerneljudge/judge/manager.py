@@ -150,7 +150,7 @@ class WorkerManager:
             missing = missing_promises(self.protections)
             if missing and self._settings.require_sandbox:
                 raise MachineFault(Reason.NO_SANDBOX, worker.policy.describe_gaps(missing))
-            session = self.session = Session(worker, device, timed=self.timed)
+            session = self.session = Session(worker, device)
         except BaseException:
             worker.close()
             raise

@@ -164,6 +164,14 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
             f"by the worker's own account a call takes {timing.host_ns / 1e3:.1f} µs of host time, "
             "which is more than the score, so in real use the host would set the pace"
         )
+    if raw := timing.raw:
+        drift = scoring.drift_in(raw.solo_windows or raw.windows, raw.calibration)
+        matters = timing.is_audited or timing.calls_per_round == 1
+        if matters and drift.uncredited_ns > _NOISY_ERROR * timing.mean_ns:
+            found[WarningCode.HAND_OVER_DRIFT] = (
+                f"switching the GPU has become {drift.uncredited_ns / 1e3:.1f} µs slower than can "
+                "be corrected for, so the score may be that much too high; run it again"
+            )
     if timing.interrupted_rounds:
         found[WarningCode.INTERRUPTED] = (
             f"in {timing.interrupted_rounds} of {rounds} rounds something else ran while the judge "
@@ -180,7 +188,8 @@ def timing_notices(timing: Timing, floor_ns: float, *, on_gpu: bool) -> list[Not
         )
     if rounds < TRUSTED_ROUNDS and timing.stop_reason == "budget":
         found[WarningCode.FEW_ROUNDS] = (
-            f"the budget allowed only {rounds} rounds; raise KERNELJUDGE_BUDGET"
+            f"the budget allowed only {rounds} rounds; raise KERNELJUDGE_BUDGET "
+            "or, if it is lower, the problem's time limit"
         )
     elif timing.std_ns / rounds**0.5 > _NOISY_ERROR * timing.mean_ns:
         found[WarningCode.NOISY] = (

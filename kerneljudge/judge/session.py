@@ -48,9 +48,9 @@ class Round:
 
 
 class Session:
-    def __init__(self, worker: Worker, device: torch.device, *, timed: bool) -> None:
+    def __init__(self, worker: Worker, device: torch.device) -> None:
         self.worker = worker
-        self.device: Device = open_device(device, worker.process_tree, timed=timed)
+        self.device: Device = open_device(device, worker.process_tree)
         self._tick = 0
         self._previous: tuple[tuple[int, bool], Outputs] | None = None
         self._output_limit = 0

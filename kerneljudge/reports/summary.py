@@ -5,6 +5,7 @@ from kerneljudge.reports.roofline import share_range
 from kerneljudge.reports.text import duration
 from kerneljudge.results import CaseResult, Contender, Failure, Ratio, Result
 
+_MOST_NAMES = 6
 _RANKINGS = {"last": "the last benchmark", "mean": "mean", "geom": "geometric mean"}
 
 
@@ -56,9 +57,15 @@ def warnings(result: Result) -> list[str]:
         for notice in case.warnings:
             where.setdefault(notice.message, []).append(name)
     return [
-        f"Warning ({', '.join(names)}): {message}" if names else f"Warning: {message}"
+        f"Warning ({_some_of(names)}): {message}" if names else f"Warning: {message}"
         for message, names in where.items()
     ]
+
+
+def _some_of(names: list[str]) -> str:
+    if len(names) <= _MOST_NAMES:
+        return ", ".join(names)
+    return f"{', '.join(names[: _MOST_NAMES - 1])} and {len(names) - _MOST_NAMES + 1} more"
 
 
 def _stages(result: Result) -> list[tuple[str, CaseResult]]:

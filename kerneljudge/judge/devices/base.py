@@ -61,6 +61,9 @@ class Device(ABC):
         self.host = HostMemory(self.host_descriptor)
         self.bytes_per_ns = 0.0
 
+    def use_precise_clock(self) -> None:  # noqa: B027
+        """Sets up what only timed rounds need."""
+
     def place(self, packed: list[Packed], *, primed: bool) -> Placement:
         placement = Placement(packed)
         for item in packed:

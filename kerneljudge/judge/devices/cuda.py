@@ -35,15 +35,12 @@ _HOLD, _CLOSED = 0, 32  # indices of the judge's private flags
 
 
 class CudaDevice(Device):
-    def __init__(self, device: torch.device, *, timed: bool) -> None:
+    def __init__(self, device: torch.device) -> None:
         torch.cuda.set_device(device)
         self._copier = Copier(device)
         super().__init__(device)
         self._stager = cuda_copier.main_stream(device)
-        self._closer = self._stager
-        if timed:
-            self.standard_launch_ns()  # cached now, since a second context makes launches dearer
-            self._closer = cuda_copier.second_stream(device)
+        self._closer = self._stager  # until the run proves to be a timed one
         self.bytes_per_ns = 2 * self._copier.bytes_per_ns  # a copy both reads and writes
         self._flags = driver.map_host(self.host.address, FLAGS_BYTES)
         self._private = torch.zeros(2 * _CLOSED, dtype=torch.int32, device="cpu").pin_memory()
@@ -57,6 +54,9 @@ class CudaDevice(Device):
         self._capture: Capture | None = None
         self._ended = 0
         self._control = 0, 0
+
+    def use_precise_clock(self) -> None:
+        self._closer = cuda_copier.second_stream(self.device)
 
     def place(self, packed: list[Packed], *, primed: bool) -> Placement:
         if self._cached_bytes() > _CACHED_SHARE * self._arena.capacity:

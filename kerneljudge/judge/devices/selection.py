@@ -26,14 +26,14 @@ def device_of(storages: Iterable[torch.UntypedStorage]) -> torch.device:
     return device
 
 
-def open_device(device: torch.device, worker: Callable[[], Stoppable], *, timed: bool) -> Device:
+def open_device(device: torch.device, worker: Callable[[], Stoppable]) -> Device:
     if device.type == "cpu":
         return CpuDevice(worker())
     try:
         from kerneljudge.judge.devices.cuda import CudaDevice
     except ImportError as error:
         raise MachineFault(Reason.DEVICE, f"{error}: run `pip install cuda-bindings`") from None
-    return CudaDevice(device, timed=timed)
+    return CudaDevice(device)
 
 
 def processor_name() -> str:

@@ -11,9 +11,10 @@ from kerneljudge.judge.timing.traits import TRAITS
 from kerneljudge.results import Calibration, Clocks, RawTiming, Timing, Window
 
 _CREDIBLE_ERRORS = 3
+_SPIKE_ERRORS = 2  # up to four equal spikes then count for nothing
 _SWITCHES = 2  # in a window, for the one that its control measures
 # A submission can slow the control on purpose. So little is credited, and only if it is steady.
-_LARGEST_DRIFT_NS, _CREDIBLE_DRIFT_NS, _STEADY_CONTROL_NS = 2e3, 4e3, 3e3
+_LARGEST_DRIFT_NS, _CREDIBLE_DRIFT_NS, _STEADY_CONTROL_NS = 2e3, 10e3, 6e3
 _SHORT_COLD_START = 1.1e3, 0.065  # on a GPU, short calls are allowed less: in ns, and a share
 _TYPICAL_COLD_SHARE = 1 / 3  # of the most that is allowed
 
@@ -32,6 +33,7 @@ class Drift:
 
     ns: float = 0.0
     err_ns: float = 0.0
+    uncredited_ns: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,17 @@ def sample_ns(window: Window, calibration: Calibration, drift_ns: float = 0.0) -
 
 
 def bound(windows: Sequence[Window], calibration: Calibration) -> Bound:
-    """No window can be shorter than its own call, so leaving slow ones out helps no cheat."""
-    drift = _drift(windows, calibration)
+    """A few slow windows may be the machine's doing, and must not raise an honest score.
+
+    Many are the submission's, as when some inputs take a slow path, and they do count.
+    """
+    drift = drift_in(windows, calibration)
     samples = [sample_ns(window, calibration, drift.ns) for window in windows]
     if not TRAITS[calibration.device].has_queue:  # a CPU's noise only adds time
         least = min(samples) - _cold_start_ns(min(samples), calibration)
         return Bound(samples, min(samples), least, 0.0, min(samples) - least)
-    solo = midmean(samples)
+    whole = summarise(samples)
+    solo = max(midmean(samples), whole.mean - _SPIKE_ERRORS * whole.err)
     error = math.hypot(robust_spread(samples) / len(samples) ** 0.5, drift.err_ns)
     cold = _cold_start_ns(solo, calibration)
     return Bound(samples, solo, solo - cold, error, cold + max(0.0, drift.ns))
@@ -79,7 +85,7 @@ def score(
     host_ns: float | None = None,
 ) -> Timing:
     calibration, last = raw.calibration, raw.windows[-1]
-    traits, drift = TRAITS[calibration.device], _drift(raw.windows, calibration)
+    traits, drift = TRAITS[calibration.device], drift_in(raw.windows, calibration)
     samples = [sample_ns(window, calibration, drift.ns) for window in raw.windows]
     is_batched = last.calls > 1
     limit = bound(raw.solo_windows if is_batched else raw.windows, calibration)
@@ -137,14 +143,16 @@ def _hand_over_ns(window: Window, calibration: Calibration) -> float:
     return calibration.batch_ns + launches * (calibration.launch_offset_ns or 0.0)
 
 
-def _drift(windows: Sequence[Window], calibration: Calibration) -> Drift:
+def drift_in(windows: Sequence[Window], calibration: Calibration) -> Drift:
     if not calibration.control_ns:
         return Drift()
     changes = [_SWITCHES * (window.control_ns - calibration.control_ns) for window in windows]
     typical, spread = midmean(changes), robust_spread(changes)
     if typical > _CREDIBLE_DRIFT_NS or spread > _STEADY_CONTROL_NS:
-        return Drift(min(typical, 0.0))
-    return Drift(min(typical, _LARGEST_DRIFT_NS), spread / len(changes) ** 0.5)
+        return Drift(min(typical, 0.0), _LARGEST_DRIFT_NS, max(0.0, typical))
+    credited = min(typical, _LARGEST_DRIFT_NS)
+    error = math.hypot(spread / len(changes) ** 0.5, typical - credited)
+    return Drift(credited, min(error, _LARGEST_DRIFT_NS), typical - credited)
 
 
 def _cold_start_ns(solo_ns: float, calibration: Calibration) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from kerneljudge.errors import SubmissionFault
+from kerneljudge.judge.measuring import timing_notices
 from kerneljudge.judge.timing.scoring import sample_ns, score
 from kerneljudge.reports import json_record
 from kerneljudge.results import Calibration, RawTiming, Window
@@ -71,6 +72,18 @@ def test_every_single_window_counts_in_a_score_and_spikes_do_not_move_a_bound():
     assert direct.mean_ns == pytest.approx(120e3, abs=1e3)
     batches = [window(298e3 + 32 * 20e3, 32)] * 10
     assert score(RawTiming(CALIBRATION, "gated", batches, windows)).mean_ns == pytest.approx(20e3)
+
+
+def test_a_slow_path_that_many_inputs_take_raises_the_bound():
+    singles = [window(291e3 + (100e3 if at % 5 == 0 else 10e3)) for at in range(64)]
+    fused = score(RawTiming(CALIBRATION, "gated", [window(298e3 + 32e3, 32)] * 10, singles))
+    assert 16e3 < fused.mean_ns < 28e3
+
+
+def test_drift_that_is_not_credited_is_in_the_error_and_the_warnings():
+    raised = scored(5e3, 5.3e3, drift_ns=5e3)
+    assert (raised.is_audited, raised.err_ns >= 2e3) == (True, True)
+    assert "hand-over-drift" in [each.code for each in timing_notices(raised, 0, on_gpu=True)]
 
 
 def test_a_record_holds_all_that_its_score_came_from(tmp_path):
