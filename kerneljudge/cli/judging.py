@@ -37,12 +37,18 @@ def run(options: Options) -> NoReturn:
         # A run that never started still replaces an old verdict, but never one of its inputs.
         spared = result.device is None and is_same_file(record, options.replay)
         spared |= _is_input(record, options)
-        if not spared and is_writable(record) and not process.save_record(result, record):
+        if (
+            not spared
+            and is_writable(record)
+            and not process.save(record, json_record.render(result))
+        ):
             code = code or process.USAGE
     elif options.json:
         process.deliver(stdout, json_record.render(result).encode())
     if options.html and not _was_refused(result):
-        is_saved = _save_page(result, options.html)
+        from kerneljudge.reports import page
+
+        is_saved = process.save(options.html, page.render(result))
         code = code or (process.PASSED if is_saved else process.USAGE)
     target = 2 if options.json == "-" or code == process.USAGE else stdout
     process.deliver(target, _report(options, result, target))
@@ -107,17 +113,6 @@ def _is_input(path: Path, options: Options) -> bool:
 
 def _was_refused(result: Result) -> bool:
     return result.failure is not None and result.failure.reason == Reason.USAGE
-
-
-def _save_page(result: Result, path: Path) -> bool:
-    from kerneljudge.reports import page
-
-    try:
-        path.write_text(page.render(result), encoding="utf-8")
-    except OSError as error:
-        print(f"can't write the page to {path}: {error.strerror}", file=sys.stderr)
-        return False
-    return True
 
 
 def _announce_wait(device: str) -> None:

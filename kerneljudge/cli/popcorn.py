@@ -13,8 +13,7 @@ from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.problem.cases import read_cases
 from kerneljudge.problem.files import read_submission
 from kerneljudge.problem.formats.popcorn.definition import from_folder
-from kerneljudge.reports import popcorn
-from kerneljudge.reports.text import printable
+from kerneljudge.reports import json_record, popcorn
 from kerneljudge.workbench import ncu
 
 _USAGE = f"usage: POPCORN_FD=3 python eval.py {'|'.join(MODES)} CASES 3>&1"
@@ -37,9 +36,9 @@ def main(folder: Path) -> NoReturn:
     )
     code = process.exit_code(result.failure)
     if result.failure and code != process.CASE_FAILED:
-        print(printable(result.failure.message), file=sys.stderr, flush=True)
+        process.tell(result.failure.message)
     if record := os.environ.get("KERNELJUDGE_RECORD"):
-        process.save_record(result, Path(record))
+        process.save(Path(record), json_record.render(result))
     sys.stdout.flush()
     process.deliver(descriptor, popcorn.render(result))
     process.leave(code)

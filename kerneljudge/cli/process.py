@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from kerneljudge.errors import Fault, Owner, Reason, internal_fault
-from kerneljudge.reports import json_record
 from kerneljudge.reports.text import printable
 from kerneljudge.results import INTERRUPTED, Failure, Result
 from kerneljudge.sandbox import bytecode
@@ -92,11 +91,12 @@ def run_command(command: Callable[[], int]) -> NoReturn:
     leave(code)
 
 
-def save_record(result: Result, path: Path) -> bool:
+def save(path: Path, text: str) -> bool:
+    """Reports a failure and goes on, so that the verdict is still shown."""
     try:
-        path.write_text(json_record.render(result))
+        path.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
-        print(f"can't write the record to {path}: {error.strerror}", file=sys.stderr)
+        tell(f"Error: can't write {path}: {error.strerror}")
         return False
     return True
 

@@ -39,7 +39,8 @@ def _sweep(request: SweepRequest, outputs: dict[str, str]) -> int:
     process.show_status("")
     log = Path(outputs.get("--log") or summary.journal.with_suffix(".log"))
     saved = [
-        _write(file, render(summary)) for file, render in {**files, log: exports.as_log}.items()
+        process.save(file, render(summary))
+        for file, render in {**files, log: exports.as_log}.items()
     ]
     if json_to_stdout:
         process.deliver(stdout, exports.as_json(summary).encode())
@@ -73,12 +74,3 @@ def _checked_files(request: SweepRequest, outputs: Mapping[str, str]) -> dict[Pa
         taken.add(os.path.realpath(path))
         files[path] = _RENDERERS[flag]
     return files
-
-
-def _write(path: Path, text: str) -> bool:
-    try:
-        path.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        process.tell(f"Error: can't write {path}: {error.strerror}")
-        return False
-    return True
