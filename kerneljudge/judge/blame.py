@@ -47,7 +47,9 @@ def checked_reference_output(problem: Problem, case: Case, input_seed: InputSeed
         return None
     names = problem.names
     nan_is_a_fault = not problem.allows_nan and not _has_nan(data)
-    answer = _without_graph(problem.answer(data))
+    answer = problem.answer(data)
+    had_graph = any(getattr(leaf, "grad_fn", None) for leaf in leaves_of(answer))
+    answer = _without_graph(answer)
     del data
     if nan_is_a_fault and _has_nan(answer):
         raise ProblemFault(
@@ -64,6 +66,8 @@ def checked_reference_output(problem: Problem, case: Case, input_seed: InputSeed
         message = (
             f"{names.reference} gives different answers to one input. {RANDOM_ADVICE}\n{message}"
         )
+    elif had_graph:
+        message += "\nIt was checked as a submission's would be, without its autograd history."
     raise ProblemFault(Reason.BROKEN_PROBLEM, message)
 
 

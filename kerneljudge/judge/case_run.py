@@ -79,6 +79,7 @@ class CaseRun:
         keep_outputs: bool = False,
         profiler: Profiler | None = None,
         separate_inputs: bool = False,
+        poison: bool = False,
         check_later: bool = False,
     ) -> Round:
         """Returns only if every output is right.
@@ -109,6 +110,7 @@ class CaseRun:
             profiler=profiler,
             free_cache=self.memory.is_tight,
             separate_inputs=separate_inputs,
+            poison=poison,
         )
         activity = "compile" if first else "kernel"
         with self._running(activity):

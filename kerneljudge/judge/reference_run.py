@@ -66,7 +66,7 @@ def try_reference(run: Run, case: Case) -> ReferenceFailure | None:
     """`run` comes from `in_worker`. A fault of the problem's or the machine's is raised."""
     try:
         run.manager.trim()
-        run.case_run(case).run_round([public_seed(case, None)])
+        run.case_run(case).run_round([public_seed(case, None)], poison=True)
     except SubmissionFault as caught:
         fault = caught.with_traceback(None)
     else:

@@ -11,6 +11,7 @@ from kerneljudge.judge.case_run import CaseRun
 from kerneljudge.judge.failures import CASE_ERRORS, as_failed, as_fault, ends_the_run
 from kerneljudge.judge.manager import ImportFault
 from kerneljudge.judge.measuring import measure
+from kerneljudge.judge.review import review_first_failure
 from kerneljudge.judge.run import Run
 from kerneljudge.judge.sampling import Sampler
 from kerneljudge.problem.cases import Case
@@ -22,14 +23,15 @@ from kerneljudge.settings import Settings
 
 _MEASURING_SHARE = 2 / 3  # of a stage's timeout; the rest is for starting and compiling
 _FILES_HINT = (
-    "A submission gets only the problem's source files, from its top level and its Python "
-    "packages; data files stay private. KERNELJUDGE_READ shows it other paths."
+    "A submission gets only the problem's code files; data files stay private. "
+    "KERNELJUDGE_READ shows it other paths."
 )
 
 
 def run_stages(run: Run) -> None:
     validate_cases(run)
     _Stages(run).run()
+    review_first_failure(run)
 
 
 def validate_cases(run: Run) -> None:
@@ -118,7 +120,7 @@ class _Stages:
         input_seed = public_seed(case_run.case, self._job.secret)
         if input_seed.argument is not None:
             seeds.used.append(input_seed.argument)
-        case_run.run_round([input_seed])
+        case_run.run_round([input_seed], poison=True)
         return replace(result, message=case_run.message)
 
     def _benchmark(self, case_run: CaseRun, seeds: FreshSeeds, result: CaseResult) -> CaseResult:

@@ -71,6 +71,7 @@ class RoundOptions:
     profiler: Profiler | None = None
     free_cache: bool = False  # free cached memory before the judge needs room for the outputs
     separate_inputs: bool = False  # each in its own allocation, whose bounds a sanitizer knows
+    poison: bool = False  # fill what the call allocates, so that an unwritten part shows; untimed
 
 
 @dataclass(frozen=True)

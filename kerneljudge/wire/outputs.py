@@ -85,10 +85,10 @@ def describe(value: Any, leaf: Callable[[torch.Tensor], Any], depth: int = 0) ->
     if hasattr(value, "__dlpack__"):
         library = type(value).__module__.partition(".")[0]
         raise UnsupportedOutput(
-            f"the output holds a {library} {name}; return torch.from_dlpack(array) in its place"
+            f"the kernel returned a {library} {name}; return torch.from_dlpack(array) in its place"
         )
     raise UnsupportedOutput(
-        f"the output holds a {name}; return tensors, real numbers, strings or None, "
+        f"the kernel returned a {name}; return tensors, real numbers, strings or None, "
         "alone or in tuples, lists, dataclasses and dicts with such keys"
     )
 
@@ -96,19 +96,19 @@ def describe(value: Any, leaf: Callable[[torch.Tensor], Any], depth: int = 0) ->
 def _as_stored(tensor: torch.Tensor) -> torch.Tensor:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         raise UnsupportedOutput(
-            f"the output holds the tensor subclass {type(tensor).__name__}; "
+            f"the kernel returned the tensor subclass {type(tensor).__name__}; "
             "only a tensor's bytes are judged, so return a plain torch.Tensor"
         )
     if tensor.is_nested:
-        raise UnsupportedOutput("the output holds a nested tensor; return list(tensor.unbind())")
+        raise UnsupportedOutput("the kernel returned a nested tensor; return list(tensor.unbind())")
     if tensor.layout != torch.strided:
         raise UnsupportedOutput(
-            f"the output holds a sparse or opaque tensor ({tensor.layout}); "
+            f"the kernel returned a sparse or opaque tensor ({tensor.layout}); "
             "return tensor.to_dense(), or its indices and values"
         )
     if tensor.dtype not in _NAMES:
         raise UnsupportedOutput(
-            f"the output holds a quantized or raw tensor ({tensor.dtype}); "
+            f"the kernel returned a quantized or raw tensor ({tensor.dtype}); "
             "return its integers, as tensor.int_repr() gives them, and its scales"
         )
     if tensor.is_conj() or tensor.is_neg():

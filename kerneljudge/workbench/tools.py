@@ -50,7 +50,10 @@ def _imported_late(name: str, **options: Any) -> "Tool":
     module, _, function = name.rpartition(".")
 
     def tool(run: "Run") -> None:
+        from kerneljudge.judge.review import review_first_failure
+
         getattr(importlib.import_module(f"{__package__}.{module}"), function)(run, **options)
+        review_first_failure(run)
 
     return tool
 

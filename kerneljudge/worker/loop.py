@@ -35,6 +35,7 @@ from kerneljudge.wire.messages import (
 )
 from kerneljudge.wire.outputs import UnsupportedOutput
 from kerneljudge.worker.device import WorkerDevice
+from kerneljudge.worker.poisoning import poisoning
 from kerneljudge.worker.profiling import profiled
 from kerneljudge.worker.round_outputs import RoundOutputs
 
@@ -79,7 +80,8 @@ class Loop:
                         importlib.import_module(name)
                     self.channel.send("preloaded")
                 case Load(entry_point):
-                    self.load(entry_point)
+                    with poisoning(self.device.device):
+                        self.load(entry_point)
                     self.channel.send("loaded")
                 case Trim():
                     self.results = None
@@ -126,6 +128,8 @@ class Loop:
         kernel = self.probe(options.probe) if options.probe else self.kernel
         if options.separate_inputs:
             kernel = with_own_memory(kernel)
+        if options.poison:
+            kernel = poisoning(device.device)(kernel)
         if options.profiler:
             kernel = profiled(kernel, self.name, options.profiler, device, findings)
 

@@ -131,7 +131,7 @@ class Step:
     def run_round(self, case: Case, problem: Problem | None = None) -> PassedCase:
         """One checked call in the worker."""
         case_run = self.state.run.case_run(case, problem)
-        round_ = case_run.run_round([self.state.input_seed(case)])
+        round_ = case_run.run_round([self.state.input_seed(case)], poison=True)
         return PassedCase(case, round_.input_bytes, case_run.input_dtypes)
 
     @contextlib.contextmanager

@@ -67,7 +67,7 @@ def sample_outputs(run: Run) -> Iterator[Sample]:
             raise NoSample(unusable)
         recorder = _Recorder(run.problem)
         try:
-            sample.case_run(case, recorder).run_round([input_seed])
+            sample.case_run(case, recorder).run_round([input_seed], poison=True)
             sample.manager.trim()
         except SubmissionFault as fault:
             sample.manager.close_worker()

@@ -86,7 +86,7 @@ def recommend(cases: Sequence[Mapping[int, Spread]], keys: Sequence[Any]) -> Che
         figures["nearest_wrong"], name = min(distances)
         details.append(f"the nearest wrong answer, {name}, is off by {min(distances)[0]:.3g}x that")
         if figures["nearest_wrong"] <= 1:
-            summary = f"honest answers need {summary}, which {name} also meets"
+            summary = f"honest answers need so wide a tolerance that {name} also meets it"
             details.append(
                 "so scale atol with the case, or make ref_kernel more accurate, or check a "
                 "property of the answer instead"
