@@ -111,13 +111,11 @@ class Builder:
         if job.submission is None or stopped() or (gpu and not gpu.capability):
             return Built()
         settings, entry = Settings.from_environment(), job.submission.entry_point
-        cases = [dict(case.args) for case in (*job.tests.values(), *job.benchmarks.values())]
-        steps = {
-            "kerneljudge_gpu.py": _DESCRIBE_GPU.format(gpu=gpu) if gpu else "",
-            "kerneljudge_triton.py": _COMPILE_TRITON.format(
-                entry=entry, generator=job.problem.generator, cases=pickle.dumps(cases)
-            ),
-        }
+        steps = {"kerneljudge_gpu.py": _DESCRIBE_GPU.format(gpu=gpu) if gpu else ""}
+        if with_triton := bool(gpu and has_triton(job) and not has_extension(job)):
+            steps["kerneljudge_triton.py"] = _COMPILE_TRITON.format(
+                entry=entry, generator=job.problem.generator, cases=pickle.dumps(_unseeded(job))
+            )
         policy = worker_policy(job, settings, job.submission).without_gpu()
         files = {**policy.files, **{name: text.encode() for name, text in steps.items()}}
         policy = replace(policy, files=files, build_cores=self._cores)
@@ -126,7 +124,7 @@ class Builder:
             must_confine = job.require_sandbox or settings.require_sandbox
             if missing_promises(worker.protections()) and must_confine:
                 return Built()
-            if with_triton := bool(gpu and has_triton(job)):
+            if with_triton:
                 worker.preload(["torch._dynamo"])  # meta tensors need it, and it asks about the GPU
             worker.preload(["kerneljudge_gpu"])
             worker.load(entry, job.timeout_s or settings.timeout_s)
@@ -160,6 +158,12 @@ class Builder:
                     while process.is_alive() and not self._closing():
                         process.join(_POLL_S)
                 process.join(_EXIT_TIMEOUT_S)
+
+
+def _unseeded(job: Job) -> list[dict[str, object]]:
+    """The cases' arguments. With a test's seed, a build could store that test's answer."""
+    cases = (*job.tests.values(), *job.benchmarks.values())
+    return [{key: 1 if key == "seed" else v for key, v in case.args.items()} for case in cases]
 
 
 def _precompile(headers: Path, cores: Sequence[int], lifeline: int) -> None:

@@ -11,8 +11,10 @@ from functools import partial
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from kerneljudge.errors import Owner, Reason
+from kerneljudge.executors import builds
 from kerneljudge.executors.base import Executor, Outcome
 from kerneljudge.job import Job
+from kerneljudge.judge.workers import build_cache_name
 from kerneljudge.reports.text import printable, shorten
 from kerneljudge.results import Failure, Result, WarningCode
 from kerneljudge.service import finals
@@ -52,6 +54,8 @@ class Activity:
     cases: int = 0
     stage_began: float = 0.0
     case_began: float = 0.0
+    is_building: bool = False
+    cache: str = ""  # the name of its build cache, if it has a build step
     turns: int = 0  # that the finals have had
 
     def begin(self, job: Job, stage: str, index: int) -> None:
@@ -135,7 +139,7 @@ class Dispatcher:
             except Exception as error:
                 _log.warning("can't list the devices: %s", error)
                 self.capacity = dict.fromkeys(self.capacity, 0)
-            for slot in ((gpu, n) for gpu, count in self.capacity.items() for n in range(count)):
+            for slot in ((gpu, n) for gpu in self.capacity for n in range(self._threads_for(gpu))):
                 if slot not in self._threads or not self._threads[slot].is_alive():
                     thread = threading.Thread(target=self._work, args=slot, daemon=True)
                     thread.start()
@@ -145,10 +149,15 @@ class Dispatcher:
             self._last_tick = time.monotonic()
             self._stopping.wait(TICK_S)
 
+    def _threads_for(self, gpu: str) -> int:
+        """A job that is being built needs no device, so another may run meanwhile."""
+        building = sum(each.is_building and each.claim.gpu == gpu for each in self.activities())
+        return self.capacity[gpu] + min(building, self._executor.builders())
+
     def _work(self, gpu: str, number: int) -> None:
         while True:
             wakings = self._wakings
-            if self._stopping.is_set() or number >= self.capacity[gpu]:
+            if self._stopping.is_set() or number >= self._threads_for(gpu):
                 return
             try:
                 may_claim = self._has_lease and not self._is_replaced
@@ -191,10 +200,27 @@ class Dispatcher:
         if upload and not claim.rerun and not claim.faults:
             self._metrics.wait.labels(claim.gpu).observe(claim.started - upload.created)
         job = self._job_for(claim, upload)
-        with self._metrics.run.labels(claim.gpu).time():
-            listener = partial(activity.begin, job)
-            outcome = self._executor.run(job, stop=activity.stop, listener=listener)
+        if (outcome := self._build(job, activity)) is None:
+            with self._metrics.run.labels(claim.gpu).time():
+                listener = partial(activity.begin, job)
+                outcome = self._executor.run(job, stop=activity.stop, listener=listener)
         return [(upload.id if upload else 0, outcome)]
+
+    def _build(self, job: Job, activity: Activity) -> Outcome | None:
+        """Returns the job's outcome if the compiler refuses it."""
+        if not (job.submission and builds.has_extension(job) and self._executor.builders()):
+            return None
+        activity.is_building, cache = True, build_cache_name(job, job.submission)
+        # A user may send one file twice, and only one job at a time may fill its cache.
+        while not (activity.cache or activity.stop.is_set() or self._stopping.is_set()):
+            with self._news:
+                if any(each.cache == cache for each in self.activities()):
+                    self._news.wait(TICK_S)
+                else:
+                    activity.cache = cache
+        built = self._executor.build(job, stop=activity.stop)
+        activity.is_building = False
+        return built.failure
 
     def _run_finals(self, activity: Activity) -> Outcomes:
         claim, outcomes = activity.claim, []

@@ -7,6 +7,7 @@ import pytest
 from hosting import script, sqlite_only, until
 from sqlalchemy.exc import OperationalError
 
+from kerneljudge.executors.base import Built
 from kerneljudge.service import dispatcher
 from kerneljudge.service.queue import Queue
 from kerneljudge.service.statuses import Status
@@ -33,6 +34,25 @@ def test_users_take_turns_in_the_order_shown(site):
         json.loads(job.submission.files["submission.py"])["tag"] for job in site.executor.jobs[1:]
     ]
     assert ran == shown == ["b1", "c1", "a1", "b2", "a2", "a3"]
+
+
+@sqlite_only
+def test_other_jobs_run_during_a_build_and_one_source_builds_once_at_a_time(site, monkeypatch):
+    ann, building, done = site.user(), [], threading.Event()
+
+    def build(job, stop):
+        building.append(job)
+        done.wait(60)
+        return Built()
+
+    monkeypatch.setattr(site.executor, "builders", lambda: 2)
+    monkeypatch.setattr(site.executor, "build", build)
+    twins = [ann.submit(b"import torch.utils.cpp_extension") for _ in range(2)]
+    until(lambda: len(site.contest.dispatcher.activities()) == 2)
+    assert site.user("bob").judge()["status"] == "passed"
+    assert (len(building), len(site.executor.jobs)) == (1, 1)
+    done.set()
+    assert [ann.verdict(number)["status"] for number in twins] == ["passed"] * 2
 
 
 def test_an_upload_wakes_the_dispatcher(site, monkeypatch):

@@ -40,7 +40,9 @@ def _describe(activity: Activity, problem: Definition) -> Running:
     """Of the limit on one call and that on the stage, names the one that would end it first."""
     now, mode, stage = time.time(), activity.claim.mode, activity.stage
     if not stage:
-        return Running("Running", now - activity.claim.started, "")
+        return Running(
+            "Building" if activity.is_building else "Running", now - activity.claim.started, ""
+        )
     stage_s = problem.ranked_timeout_s if mode == RANKED else problem.benchmark_timeout_s
     stage_s = problem.test_timeout_s if stage == "test" else stage_s
     call_s = Settings.from_environment().timeout_s
