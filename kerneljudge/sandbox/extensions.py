@@ -71,9 +71,17 @@ def precompile(headers: Path) -> None:
             source, built = Path(folder, "header.cpp"), Path(folder, "header.o")
             source.write_text(f"#include <{_HEADER}>\n")
             os.environ["TMPDIR"] = folder
-            flags = ["-x", "c++-header", "-UTORCH_EXTENSION_NAME"]
-            with contextlib.suppress(RuntimeError, ImportError):
-                cpp_extension.load("header", [str(source)], flags, build_directory=folder)
+            # As for an extension, but without its name, which would make the header fit no other.
+            flags = ["-x", "c++-header", "-DTORCH_API_INCLUDE_EXTENSION_H"]
+            with contextlib.suppress(RuntimeError):
+                cpp_extension.load(
+                    "header",
+                    [str(source)],
+                    flags,
+                    build_directory=folder,
+                    is_python_module=False,
+                    is_standalone=True,
+                )
             # ninja lists a target in its log only once it is complete.
             if built.name in Path(folder, ".ninja_log").read_text():
                 source.write_text(_FORWARD)

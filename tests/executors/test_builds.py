@@ -13,7 +13,8 @@ from kerneljudge.executors import builds, gpus
 from kerneljudge.executors.base import Built
 from kerneljudge.executors.selection import open_executor
 from kerneljudge.problem.formats import read_problem
-from kerneljudge.sandbox import extensions
+from kerneljudge.sandbox import extensions, forks
+from kerneljudge.sandbox.policy import base_environment
 from kerneljudge.sandbox.view import PACKAGE
 from support import ROOT, portable_job
 
@@ -102,6 +103,24 @@ def test_no_submission_can_write_the_shared_header(executor, cache):
     result = executor.run(portable_job(executor, writes, ECHO)).result
     assert result.tests[0].message.split()[1] == "True"
     assert not any(cache.rglob("extension.h"))
+
+
+def test_the_precompiled_header_fits_an_extension(cache, tmp_path, monkeypatch):
+    # A stand-in for torch's header, which is emptied once it has been precompiled.
+    header = tmp_path / "include" / "torch" / "extension.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#ifndef VALUE\n#define VALUE 7\n#endif\n")
+    monkeypatch.setenv("CPATH", str(header.parent.parent))
+    headers = extensions.header_folder(cache)
+    variables = base_environment()
+    forks.fork(extensions.precompile, headers, descriptors=[], environment=variables).join(100)
+    header.write_text("")
+    monkeypatch.setenv("CPATH", f"{headers}:{header.parent.parent}")
+    includes_twice = INLINE.replace("'extern", "'#include <torch/extension.h>\\nextern")
+    source = includes_twice.replace("no_implicit_headers=True,", "")
+    with open_executor() as executor:
+        result = executor.run(portable_job(executor, source, ECHO)).result
+    assert " 7," in result.tests[0].message, result.failure
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
