@@ -12,6 +12,7 @@ _TIMEOUT_S = 0.5
 _MAX_FRAMES = 12
 _HEADING = "Stack (most recent call first):"
 _FRAME = re.compile(r'File "(.*)", (line \d+ in .*)')
+_ELSEWHERE = "\nIt was not in its Python code, but may have been waiting for work on the device."
 _WORKER_CODE = "/kerneljudge/worker/"
 
 
@@ -26,6 +27,6 @@ def describe(supervisor: int, stderr: Relay) -> str:
             frames = _FRAME.findall(dump.partition(_WORKER_CODE)[0])
             lines = [f"  {os.path.basename(path)}, {at}" for path, at in frames if path[:1] != "<"]
             title = "\nIt was here (most recent call first):\n"
-            return title + "\n".join(lines[-_MAX_FRAMES:]) if lines else ""
+            return title + "\n".join(lines[-_MAX_FRAMES:]) if lines else _ELSEWHERE
         time.sleep(0.01)
     return ""

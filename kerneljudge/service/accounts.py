@@ -29,7 +29,7 @@ _BY_SESSION = (
 
 @dataclass(frozen=True)
 class User:
-    id: int  # the row's number; what its owner calls an id is the `key` here
+    id: int  # the row's number; the secret id that a user holds is called `key` here
     name: str
 
 
@@ -70,7 +70,7 @@ def named(connection: Connection, name: str) -> User:
 
 
 def issue_key(connection: Connection, user: User, key: str = "") -> str:
-    """The old one stops working."""
+    """The user's earlier id stops working."""
     revoke_key(connection, user)
     key = key or f"kj_{secrets.token_hex(20)}"
     this = update(users).where(users.c.id == user.id)
@@ -123,7 +123,7 @@ def add_invite(connection: Connection, board_ids: Sequence[int], uses: int) -> s
 
 
 def redeem(connection: Connection, user: User, code: str, *, is_new: bool = False) -> list[str]:
-    """The names of the boards that it opens. Entering a code twice costs no second use."""
+    """Returns the names of the boards that it opens. A code entered twice is used once."""
     query = select(invites).where(invites.c.code_hash == digest(code.lower()))
     invite = connection.execute(query).first()
     spent = Refusal("this invite code is unknown, used up or revoked", HTTPStatus.FORBIDDEN)

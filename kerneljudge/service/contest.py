@@ -111,7 +111,7 @@ class Contest:
             return accounts.redeem(connection, user, code)
 
     def places(self, connection: Connection, submission: history.Submission) -> dict[int, int]:
-        """The queue that an unfinished submission is in."""
+        """The places in this submission's queue, or none if it has finished."""
         return {} if history.is_done(submission) else self.queue.places(connection, submission.gpu)
 
     def _register(self, problem: Problem) -> int:
@@ -144,7 +144,7 @@ class Contest:
             )
 
     def _allowed(self, problem: Problem) -> set[str]:
-        """A competition file may name the GPUs of another site."""
+        """Allows every GPU if the competition file names only those that another site has."""
         listed, present = problem.listing.gpus, self.dispatcher.capacity
         if not listed or set(map(fold, listed)) & set(map(fold, present)):
             return set(map(fold, listed))

@@ -16,7 +16,7 @@ SCHEMA_VERSION = 2
 _WRITE_LOCK = 0x6B6A_0001  # among PostgreSQL's advisory locks
 _TIMEOUT_S = 30
 _SQLITE_SETTINGS = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON")
-# At the default, which is for spinning disks, it reads every submission to rank a thousand.
+# The default suits spinning disks, and makes PostgreSQL scan every submission to rank a board.
 _POSTGRES_SETTINGS = ("SET random_page_cost = 1.1",)
 _POSTGRES_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8"}
 _ENCODINGS = ("UTF8", "SQL_ASCII")  # the second stores any bytes, and is the default with no locale
@@ -26,7 +26,7 @@ class Database:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.file = Path(str(url.database)) if url.drivername == "sqlite" else None
-        self._writer = threading.Lock()  # fairer and quicker than SQLite's sleeping
+        self._writer = threading.Lock()  # SQLite's own lock polls, which is slower and unfair
         try:
             self.engine = create_engine(
                 url,
@@ -118,7 +118,7 @@ class Database:
 
 @contextlib.contextmanager
 def open_database(folder: Path, url: str | None) -> Iterator[Database]:
-    """The caller migrates it, and only then has the folder remember it."""
+    """The caller must migrate it before calling `datadir.remember`."""
     datadir.prepare(folder)
     database = Database(datadir.database_url(folder, url))
     with contextlib.closing(database), database.explained():

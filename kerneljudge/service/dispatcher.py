@@ -26,7 +26,7 @@ from kerneljudge.service.statuses import RANKED, Kind, State
 from kerneljudge.service.verdicts import verdict_of
 
 BACK_OFF_S = (5.0, 30.0, 180.0)
-MAX_CRASHES = 5  # a job that takes the service down must not do so for ever
+MAX_CRASHES = 5  # so that a job that crashes the service is not retried for ever
 TICK_S = 1.0  # an upload wakes a thread at once; this finds retries, and the jobs of `admin`
 STUCK_S = 10.0  # Ray's calls have no timeout, and wait for a head that is gone
 _DISTURBANCES = {
@@ -56,7 +56,7 @@ class Activity:
     case_began: float = 0.0
     is_building: bool = False
     cache: str = ""  # the name of its build cache, if it has a build step
-    turns: int = 0  # that the finals have had
+    turns: int = 0  # runs finished so far, in finals
 
     def begin(self, job: Job, stage: str, index: int) -> None:
         indices = list(job.tests if stage == "test" else job.benchmarks)

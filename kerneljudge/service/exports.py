@@ -206,7 +206,7 @@ def details(connection: Connection, number: int) -> dict[str, Any]:
 
 
 def save_code(connection: Connection, numbers: Iterable[int], folder: Path) -> None:
-    """Named by number alone, so that no user's text becomes a path."""
+    """Files are named by number, so that no user's text becomes a path."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for number in numbers:
         if code := connection.scalar(select(sources.c.code).filter_by(submission_id=number)):

@@ -11,7 +11,7 @@ from kerneljudge.service.database import Database
 from kerneljudge.service.refusal import Refusal
 
 _SERVICE_LOCK = 0x6B6A_0002  # among PostgreSQL's advisory locks
-_TIMEOUT_S = 1.0  # for a service that was killed a moment ago
+_TIMEOUT_S = 1.0  # a service that was just killed may hold the lock briefly
 
 
 class Lease:

@@ -67,7 +67,7 @@ class Queue:
         self._clock = itertools.count(1)
         self._last_turn: dict[int, int] = {}
         self._places: dict[str, tuple[float, dict[int, int]]] = {}
-        self._doubtful: list[Claim] = []  # their commit failed, but may have been stored
+        self._doubtful: list[Claim] = []  # their commit raised, but may have succeeded
 
     def recover(self) -> int:
         """Frees the jobs that a dead service had claimed, and counts them."""

@@ -94,7 +94,7 @@ class _Envelope:
 
         async def finish(message: Message) -> None:
             if message["type"] == "http.response.start":
-                # Most clients read nothing until they have sent it all, and would see a reset.
+                # Drain the upload, or a client that is still sending sees a reset, not the answer.
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_DISCARD_S):
                         while is_sending:

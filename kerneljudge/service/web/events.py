@@ -23,7 +23,7 @@ def ending(answer: dict[str, Any], traces: bytes) -> str:
         code = HTTPStatus.INTERNAL_SERVER_ERROR if is_ours else HTTPStatus.BAD_REQUEST
         return error(answer["job"]["error"], code)
     cases = answer["report"]["benchmarks"]
-    keys: dict[str, object] = {"benchmark-count": len(cases)}  # a number here, unlike in eval.py
+    keys: dict[str, object] = {"benchmark-count": len(cases)}  # eval.py prints this as text
     for index, case in enumerate(cases):
         keys[f"benchmark.{index}.spec"] = case["spec"]
         keys[f"benchmark.{index}.report"] = _base64((case["profile"] or "").encode())

@@ -9,7 +9,7 @@ from kerneljudge.service.contest import Contest
 from kerneljudge.service.refusal import Refusal
 from kerneljudge.service.web.app import create_app
 
-_THREADS = 8  # more would only fight over the interpreter
+_THREADS = 8  # more would only compete for the GIL
 
 
 def listen(host: str, port: int) -> socket.socket:
