@@ -32,7 +32,10 @@ def poisoning(device: torch.device) -> Iterator[None]:
 def _junk_filling() -> Iterator[None]:
     """Torch's CPU allocator has a switch for this, which only C++ exposes."""
     library = ctypes.CDLL(torch._C.__file__)
-    switch = ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
+    try:
+        switch = ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
+    except ValueError:  # a torch that was built with gflags does not export it
+        switch = ctypes.c_bool()
     switch.value = True
     try:
         yield

@@ -42,6 +42,9 @@ def test_without_a_task_file_only_folders_that_the_code_names_are_taken(tmp_path
     write_task(tmp_path, [*FILES, *DATA, "solutions/best.py"])
     (tmp_path / "submission.py").write_text("import solutions.best\n")
     assert from_folder(tmp_path).worker_files().keys() == FILES.keys()
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/__init__.py").write_text("import solutions.best\n")
+    assert from_folder(tmp_path).worker_files().keys() == {*FILES, "tools/__init__.py"}
 
 
 def test_an_unlisted_reference_is_named(tmp_path):

@@ -86,27 +86,33 @@ def from_folder(folder: Path, *private: Path) -> PopcornDefinition:
     """
     skipped = {path.resolve() for path in private}
     unread = {path for path in folder.iterdir() if path.is_dir() and path.name != "kerneljudge"}
-    found, files = list(folder.iterdir()), dict[str, bytes]()
-    while found:
+
+    def code_in(found: Iterable[Path]) -> dict[str, bytes]:
         paths = {str(path.relative_to(folder)): path for path in found}
-        files |= read_problem_files(
+        return read_problem_files(
             {
                 name: path
                 for name, path in paths.items()
                 if _is_code(name) and path.is_file() and path.resolve() not in skipped
             }
         )
-        used = {each for each in unread if _is_used(each, files.values())}
-        unread -= used
-        found = [path for each in sorted(used) for path in each.rglob("*")]
+
+    files = code_in(folder.iterdir())
+    while named := {each for each in unread if _is_named(each, files.values())}:
+        unread -= named
+        files |= code_in(path for each in sorted(named) for path in each.rglob("*"))
+    # Last, since a package may have nothing to do with the problem, and so must add no folders.
+    packages = sorted(each for each in unread if (each / "__init__.py").is_file())
+    files |= code_in(path for each in packages for path in each.rglob("*"))
     return PopcornDefinition(name=folder.name, folder=folder, files=files, in_place=True)
 
 
-def _is_used(folder: Path, sources: Iterable[bytes]) -> bool:
-    """Whether it is a package, or a source imports it or has a path that starts with it."""
+def _is_named(folder: Path, sources: Iterable[bytes]) -> bool:
+    """Whether a source imports it, or has it in a path."""
     name = re.escape(os.fsencode(folder.name))
-    mention = re.compile(rb"""(?m)^\s*(?:import|from) +%b\b|["'<]%b["'/]""" % (name, name))
-    return (folder / "__init__.py").is_file() or any(map(mention.search, sources))
+    forms = rb"^\s*(?:import|from) +%b\b", rb"[\"'<](?:\./)?%b/", rb"(?:/ *|join\(.*)[\"']%b[\"']"
+    mention = re.compile(b"|".join(form % name for form in forms), re.MULTILINE)
+    return any(map(mention.search, sources))
 
 
 def _is_code(name: str) -> bool:
