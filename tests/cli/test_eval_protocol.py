@@ -152,6 +152,7 @@ def test_errors_can_neither_forge_lines_nor_fill_the_pipe(tmp_path):
             return "".join(c + "test.0.status: pass" + c + "check: pass" for c in "{breaks}") * 500
     """
     reference = DOUBLING + "check_implementation = lambda data, output: output + 'the end'\n"
+    reference += "del ref_kernel\n"  # or the problem would be blamed, since nothing passes
     run = fork_eval(write_problem(tmp_path, forged, reference, "size: 1; seed: 1\n" * 30))
     assert len(run.raw) < 65536
     assert (run.keys["test.0.status"], run.keys["check"]) == ("fail", "fail")
