@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from kerneljudge.errors import Fault
 from kerneljudge.problem.formats.popcorn.competition import Listing
@@ -26,15 +26,20 @@ from kerneljudge.service.statuses import ACTIVE, Kind, State, Status
 Rerun: TypeAlias = Row[Any]
 
 _ENOUGH_TO_TELL = 10  # leaders; a large board need not run half of them before it pauses
+_LATEST = (
+    select(reruns)
+    .where(reruns.c.board_id == bindparam("board"), reruns.c.state != State.UNDONE)
+    .order_by(reruns.c.id.desc())
+    .limit(1)
+)
 
 _log = logging.getLogger(__name__)
 
 
 def latest(connection: Connection, board_id: int, kind: Kind | None = None) -> Rerun | None:
     """The newest that has not been undone."""
-    query = select(reruns).where(reruns.c.board_id == board_id, reruns.c.state != State.UNDONE)
-    query = query.filter_by(kind=kind) if kind else query
-    return connection.execute(query.order_by(reruns.c.id.desc()).limit(1)).first()
+    query = _LATEST.filter_by(kind=kind) if kind else _LATEST
+    return connection.execute(query, {"board": board_id}).first()
 
 
 def numbered(connection: Connection, rerun_id: int) -> Rerun:

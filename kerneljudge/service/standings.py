@@ -20,7 +20,7 @@ from kerneljudge.service.schema import reruns, runs, submissions, users
 from kerneljudge.service.statuses import Kind, State, Status
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     submission_id: int
     user_id: int
@@ -64,11 +64,11 @@ def ranking(connection: Connection, board: Board, gpu: str) -> list[Entry]:
         .join(runs, runs.c.id == columns.run_id)
         .where(columns.id.in_(select(bests.prefix_with("MATERIALIZED").c.id)))
     )
-    old = outdated_editions(connection, board)
+    old, rows = outdated_editions(connection, board), connection.execute(query).all()
     return _ranked(
         [
             Entry(number, user_id, name, created, _score(*score), [run_id], edition in old)
-            for number, user_id, name, created, edition, run_id, *score in connection.execute(query)
+            for number, user_id, name, created, edition, run_id, *score in rows
         ]
     )
 

@@ -16,7 +16,7 @@ from kerneljudge.service.leaderboards import Board
 from kerneljudge.service.refusal import Refusal
 from kerneljudge.service.standings import Table
 from kerneljudge.service.web import charts, progress
-from kerneljudge.service.web.rendering import page
+from kerneljudge.service.web.rendering import cached_standings_table, page, standings_table
 from kerneljudge.service.web.state import contest_of, key_of
 from kerneljudge.service.web.visitors import signed_in, visitor_of
 
@@ -62,18 +62,18 @@ def problem_page(
         number = min(number, last_page)
         entries = table.entries[(number - 1) * ROWS : number * ROWS]
 
-        def listing(entries: list[standings.Entry]) -> dict[str, object]:
-            times = standings.case_times(connection, entries) if cases else {}
-            return {
-                "rows": list(zip(entries, charts.error_bars(entries), strict=True)),
-                "times": times,
-            }
+        def listing(entries: list[standings.Entry]) -> str:
+            own = _entry_of(entries, visitor.user.id) if visitor else None
+            if cases:
+                return standings_table(entries, own, standings.case_times(connection, entries))
+            return cached_standings_table(tuple(entries), own)
 
         rerun = reruns.latest(connection, board.id)
         values: dict[str, Any] = {
             "is_admitted": intake.is_admitted(connection, visitor.user if visitor else None, board),
             "is_judging": _is_still_judging(connection, board),
             "ranking": listing(entries),
+            "has_outdated": any(entry.is_outdated for entry in entries),
             "finalists": table.finals and listing(table.finals.entries),
             "judged": rerun and progress.runs_judged(contest, rerun),
         }

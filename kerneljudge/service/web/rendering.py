@@ -6,16 +6,19 @@ import hashlib
 import secrets
 import shlex
 import time
+from collections.abc import Sequence
 from http import HTTPStatus
 from urllib.parse import quote
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 
 from kerneljudge.reports.html import templates
 from kerneljudge.service import leaderboards, times
+from kerneljudge.service.standings import Entry
 from kerneljudge.service.verdicts import WARNINGS
-from kerneljudge.service.web import statements
+from kerneljudge.service.web import charts, statements
 from kerneljudge.service.web.state import contest_of
 from kerneljudge.service.web.visitors import Visitor
 
@@ -60,6 +63,19 @@ def page(
         **values,
     )
     return HTMLResponse(text, status)
+
+
+def standings_table(
+    entries: Sequence[Entry], own: Entry | None, times: dict[str, dict[int, float]]
+) -> Markup:
+    rows = zip(entries, charts.error_bars(entries), strict=True)
+    return Markup(_TEMPLATES.get_template("standings.html").render(rows=rows, own=own, times=times))
+
+
+@functools.lru_cache(maxsize=64)
+def cached_standings_table(entries: tuple[Entry, ...], own: Entry | None) -> Markup:
+    """Entries compare by identity, and each revision of a board makes new ones."""
+    return standings_table(entries, own, {})
 
 
 def compile_templates() -> None:
