@@ -39,8 +39,7 @@ def calibrate(session: Session) -> Calibration:
 
 
 def _calibrate_gpu(session: Session) -> Calibration:
-    # The offset comes first: its streams may move the hand-over, and a second context moves it.
-    offset = _launch_offset(session)
+    offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
     session.device.use_precise_clock()
     small = _steady_batches(session)
     large = midmean(_times(_windows(session, "spin", _LARGE_BATCH, _BATCH_ROUNDS)))

@@ -143,6 +143,7 @@ class Loop:
         if options.primed:
             output = kernel(batch.pop(0))
             device.join_streams()
+            device.queue_done(request.tick - 1)  # changes nothing, but warms this call up too
             results.add_untimed(output)
             device.synchronize()
         if options.gate != "open":

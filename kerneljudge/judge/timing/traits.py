@@ -19,6 +19,6 @@ class Traits:
 
 
 TRAITS = {
-    "cuda": Traits(True, 1e6, 2, 10.0, 3.1e3, 0.01, worker_offset_ns=100.0, solo_offset_ns=300.0),
+    "cuda": Traits(True, 1e6, 2, 10.0, 3.1e3, 0.01, worker_offset_ns=100.0, solo_offset_ns=500.0),
     "cpu": Traits(False, 10e6, 8, 2.0, 0.2e6, 0.15, worker_offset_share=0.03),
 }
