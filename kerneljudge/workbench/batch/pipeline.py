@@ -81,7 +81,7 @@ class Pipeline:
         self._baselines = Baselines(baseline) if baseline else None
 
         self._change = threading.Condition()
-        self._unfinished: set[_Candidate] = set()
+        self._unfinished: dict[Future[Judgement], _Candidate] = {}
         self._latest: dict[str, _Candidate] = {}  # of the unfinished ones, by build cache
         self._kept: dict[str, None] = {}  # the finished ones' build caches, oldest first
         self._failed_lately: deque[bool] = deque(maxlen=_RECENT)
@@ -103,10 +103,10 @@ class Pipeline:
         with self._change:
             if self._closed:
                 raise UsageError("this judge is closed")
-            self._unfinished.add(candidate)
+            self._unfinished[candidate.future] = candidate
             twin, self._latest[cache] = self._latest.get(cache), candidate
             self._kept.pop(cache, None)
-        candidate.future.add_done_callback(lambda _: self._forget(candidate))
+        candidate.future.add_done_callback(self._forget)
         if twin:  # the two have one build cache, which only one process at a time may fill
             twin.future.add_done_callback(lambda _: self._begin(candidate))
         else:
@@ -124,8 +124,8 @@ class Pipeline:
             self._closed = True
             unfinished = list(self._unfinished)
             self._change.notify_all()
-        for candidate in unfinished:
-            candidate.future.cancel()
+        for future in unfinished:
+            future.cancel()
         for _ in self._threads:
             self._to_build.put(None)
             self._to_time.put(None)
@@ -144,13 +144,14 @@ class Pipeline:
         else:
             self._make_ready(candidate)
 
-    def _forget(self, candidate: _Candidate) -> None:
-        future = candidate.future
+    def _forget(self, future: Future[Judgement]) -> None:
+        """A callback that held the candidate would form a cycle, and keep its files in memory."""
+        candidate = self._unfinished[future]
         if future.cancelled():
             candidate.stop.set()
             future.set_running_or_notify_cancel()  # wakes `wait` and `as_completed`
         with self._change:
-            self._unfinished.discard(candidate)
+            del self._unfinished[future]
             if self._latest.get(candidate.cache) is candidate:
                 del self._latest[candidate.cache]
             if not future.cancelled():
