@@ -92,9 +92,11 @@ def _calibrate_cpu(session: Session) -> Calibration:
     """Waking a process has a floor and a long tail. Only the floor is safe to subtract."""
     rounds = _rounds(session, "spin", 1, 1 + _CPU_ROUNDS)[1:]
     overheads = [each.window.elapsed_ns - (each.host_ns or 0) for each in rounds]
-    floor = min(overheads)
+    floor, second, *_ = sorted(overheads)
     tail = statistics.median(overheads) - floor
-    return Calibration("cpu", floor, floor, spread_ns=tail, err_ns=tail, shortest_window_ns=0.0)
+    return Calibration(
+        "cpu", floor, floor, spread_ns=tail, err_ns=second - floor, shortest_window_ns=0.0
+    )
 
 
 def _rounds(
