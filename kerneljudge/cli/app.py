@@ -19,6 +19,7 @@ from kerneljudge.cli.arguments import (
     Replay,
     Seed,
     Submission,
+    given,
 )
 from kerneljudge.cli.refusals import RecordingCommand
 
@@ -30,7 +31,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_PATH_OPTIONS = ("problem", "submission", "cases", "replay", "out", "html", "record")
 _Html = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a page with the plots, in one file.")
 ]
@@ -56,16 +56,13 @@ def _top(
     """Check and time GPU-kernel submissions from outside their process."""
 
 
-def _run(context: typer.Context) -> None:
+def _run(context: typer.Context, **parameters: Any) -> None:
     """A command's parameters are named as the fields of Options."""
-    from kerneljudge.cli.judging import run
-    from kerneljudge.cli.options import Options
+    from kerneljudge.cli.judging import Options, run
 
-    given = {name: value for name, value in context.params.items() if value not in (None, ())}
-    paths = {name: Path(given[name]) for name in _PATH_OPTIONS if name in given}
-    rivals = {"rivals": [Path(rival) for rival in given.get("rivals", ())]}
-    implied: dict[str, Any] = {"mode": context.info_name, "with_roofline": "html" in given}
-    run(Options(**{**given, **paths, **rivals, **implied}))
+    options = given(parameters)
+    implied: dict[str, Any] = {"mode": context.info_name, "with_roofline": "html" in options}
+    run(Options(**options, **implied))
 
 
 def _judging(
@@ -80,7 +77,7 @@ def _judging(
     gpu: Gpu = None,
     json: Json = None,
 ) -> None:
-    _run(context)
+    _run(**locals())
 
 
 for _name, _help in _JUDGING_HELP.items():
@@ -105,7 +102,7 @@ def profile(
     ] = Path("."),
 ) -> None:
     """Show the time per kernel, and save a Chrome trace."""
-    _run(context)
+    _run(**locals())
 
 
 @app.command(cls=RecordingCommand)
@@ -125,7 +122,7 @@ def audit(
     plain: Plain = False,
 ) -> None:
     """Test a submission's stability, determinism and edges."""
-    _run(context)
+    _run(**locals())
 
 
 @app.command(cls=RecordingCommand)
@@ -143,7 +140,7 @@ def compare(
     plain: Plain = False,
 ) -> None:
     """Find whether B is faster than A, on the same inputs."""
-    _run(context)
+    _run(**locals())
 
 
 @app.command(cls=RecordingCommand)
@@ -179,7 +176,7 @@ def roofline(
     plain: Plain = False,
 ) -> None:
     """Show how far a submission is from the device's limits."""
-    _run(context)
+    _run(**locals())
 
 
 @app.command(cls=RecordingCommand)
@@ -192,14 +189,13 @@ def lint(
     plain: Plain = False,
 ) -> None:
     """Test a problem before a contest does."""
-    _run(context)
+    _run(**locals())
 
 
 @app.command(cls=RecordingCommand)
 def doctor(gpu: Gpu = None, json: Json = None) -> None:
     """Test this machine with a known kernel in the sandbox."""
-    from kerneljudge.cli.judging import run
-    from kerneljudge.cli.options import Options
+    from kerneljudge.cli.judging import Options, run
     from kerneljudge.workbench.scaffold import TEMPLATE
 
     run(Options(mode="leaderboard", problem=TEMPLATE, indices=[0], gpu=gpu, json=json, doctor=True))

@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -44,3 +44,8 @@ Plain = Annotated[bool, typer.Option("--plain", help="Print `key: value` lines, 
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")
 ]
+
+
+def given(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's `locals()` that have a value, so that the rest keep their defaults."""
+    return {name: value for name, value in parameters.items() if value is not None}

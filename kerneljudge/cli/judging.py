@@ -2,28 +2,46 @@
 
 import contextlib
 import io
-import os
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from rich.console import Console
-
 from kerneljudge.cli import process
-from kerneljudge.cli.options import Options
-from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_same_file, is_writable
+from kerneljudge.cli.output_files import IN_USE, check_output, is_input, is_same_file, is_writable
 from kerneljudge.errors import Reason, UsageError
 from kerneljudge.executors import gpus
 from kerneljudge.judge.evaluation import Evaluation
 from kerneljudge.problem.cases import Case
 from kerneljudge.reports import json_record, plain, terminal
+from kerneljudge.reports.console import console_for
 from kerneljudge.results import Result
 from kerneljudge.startup import import_torch
-from kerneljudge.workbench import ncu, profile_files
+from kerneljudge.workbench import nsight, profile_files
 from kerneljudge.workbench.replay import replay_command
-from kerneljudge.workbench.request import make_job
+from kerneljudge.workbench.request import Request, make_job
 from kerneljudge.workbench.tools import prepare_tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Request):
+    """The request, and where and how to show its result."""
+
+    gpu: int | None = None
+    json: str | None = None
+    html: Path | None = None
+    plain: bool = False
+    ncu: bool = False
+    out: Path = Path(".")
+    doctor: bool = False
+
+    @property
+    def json_file(self) -> Path | None:
+        return Path(self.json) if self.json and self.json != "-" else None
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.submission, self.cases, *self.rivals]
 
 
 def run(options: Options) -> NoReturn:
@@ -36,7 +54,8 @@ def run(options: Options) -> NoReturn:
     if record := options.json_file:
         # A run that never started still replaces an old verdict, but never one of its inputs.
         spared = result.device is None and is_same_file(record, options.replay)
-        spared |= _is_input(record, options)
+        spared |= is_same_file(record, options.record)
+        spared |= is_input(record, options.problem, options.inputs)
         if (
             not spared
             and is_writable(record)
@@ -58,10 +77,7 @@ def run(options: Options) -> NoReturn:
 def _report(options: Options, result: Result, descriptor: int) -> bytes:
     if options.plain:
         return plain.render(result).encode()
-    is_terminal = os.isatty(descriptor)
-    width = os.get_terminal_size(descriptor).columns if is_terminal else None
-    text = io.StringIO()
-    console = Console(file=text, force_terminal=is_terminal, width=width or None, highlight=False)
+    console = console_for(descriptor, text := io.StringIO())
     if options.doctor:
         terminal.show_machine(console, result)
     else:
@@ -74,7 +90,7 @@ def _report(options: Options, result: Result, descriptor: int) -> bytes:
 def _judge(options: Options) -> Result:
     _check_outputs(options)
     if options.ncu:
-        ncu.require()
+        nsight.require_ncu("drop --ncu for the torch timeline")
     job = make_job(options)
     if options.doctor:
         job = replace(job, custom_cases=False)  # so that it does not warn of unranked cases
@@ -92,23 +108,14 @@ def _judge(options: Options) -> Result:
 
 
 def _check_outputs(options: Options) -> None:
-    """Refuses a bad path now, and not after a run of minutes."""
-    if options.json_file and not is_writable(options.json_file):
-        raise UsageError(f"--json {options.json}: {UNWRITABLE}")
-    if options.json_file and is_same_file(options.json_file, options.record):
-        raise UsageError(f"--json {options.json}: it would overwrite the file of --record")
-    if options.json_file and _is_input(options.json_file, options):
-        raise UsageError(f"--json {options.json}: {IN_USE}")
+    if record := options.json_file:
+        if is_same_file(record, options.record):
+            raise UsageError(f"--json {options.json}: it would overwrite the file of --record")
+        check_output("--json", record, options.problem, options.inputs)
     if page := options.html:
-        if not is_writable(page):
-            raise UsageError(f"--html {page}: {UNWRITABLE}")
-        if _is_input(page, options) or is_same_file(page, options.json_file):
+        if is_same_file(page, record) or is_same_file(page, options.record):
             raise UsageError(f"--html {page}: {IN_USE}")
-
-
-def _is_input(path: Path, options: Options) -> bool:
-    named = options.submission, options.cases, *options.rivals
-    return is_input(path, options.problem, named) or is_same_file(path, options.record)
+        check_output("--html", page, options.problem, options.inputs)
 
 
 def _was_refused(result: Result) -> bool:

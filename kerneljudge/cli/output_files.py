@@ -4,12 +4,20 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerneljudge.errors import Fault
+from kerneljudge.errors import Fault, UsageError
 from kerneljudge.problem.formats.popcorn.taskfile import load_task
 from kerneljudge.workbench.roofline.history import is_history
 
 IN_USE = "that is a source file, a history of --record, or one that this run uses"
 UNWRITABLE = "not a file that can be written"
+
+
+def check_output(flag: str, path: Path, problem: Path | None, named: Iterable[Path | None]) -> None:
+    """Refuses a bad path now, and not after a run of an hour."""
+    if not is_writable(path):
+        raise UsageError(f"{flag} {path}: {UNWRITABLE}")
+    if is_input(path, problem, named):
+        raise UsageError(f"{flag} {path}: {IN_USE}")
 
 
 def is_writable(path: Path) -> bool:

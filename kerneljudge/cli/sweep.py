@@ -5,13 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from kerneljudge.cli.arguments import Assignments, CasesFile, Indices, Ray, Submission
+from kerneljudge.cli.arguments import Assignments, CasesFile, Indices, Ray, Submission, given
 from kerneljudge.workbench.sweep.request import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
 
 commands = typer.Typer()
-
-_PATHS = ("problem", "submission", "config", "cases", "program")
-_OUTPUTS = ("csv", "json", "html", "log")
 
 
 def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -20,7 +17,6 @@ def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 @commands.command()
 def sweep(
-    context: typer.Context,
     problem: Annotated[
         Path | None,
         typer.Argument(metavar="PROBLEM", help="A problem's folder, or its task.yml."),
@@ -88,9 +84,7 @@ def sweep(
     log: Annotated[Path | None, _option("--log", "FILE", "Write the failures in full.")] = None,
 ) -> None:
     """Find a kernel's fastest correct configuration."""
-    from kerneljudge.cli.sweep_run import run
+    options = given(locals())
+    from kerneljudge.cli import process, sweep_run
 
-    given = {name: value for name, value in context.params.items() if value not in (None, ())}
-    paths = {name: Path(given[name]) for name in _PATHS if name in given}
-    outputs = {f"--{name}": str(given.pop(name)) for name in _OUTPUTS if name in given}
-    run({**given, **paths}, outputs)
+    process.run_command(lambda: sweep_run.run(options))

@@ -1,47 +1,40 @@
 """Runs `sweep` from start to exit code."""
 
-import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from kerneljudge.cli import process
-from kerneljudge.cli.output_files import IN_USE, UNWRITABLE, is_input, is_writable
+from kerneljudge.cli.output_files import UNWRITABLE, check_output, is_same_file
 from kerneljudge.errors import UsageError
 from kerneljudge.workbench.sweep import exports, heatmap, terminal
 from kerneljudge.workbench.sweep.request import SweepRequest
 from kerneljudge.workbench.sweep.run import run_sweep
 from kerneljudge.workbench.sweep.summary import Summary
 
-_Render = Callable[[Summary], str]
-_RENDERERS: dict[str, _Render] = {
-    "--csv": exports.as_csv,
-    "--json": exports.as_json,
-    "--html": heatmap.as_html,
-    "--log": exports.as_log,
+_RENDERERS = {
+    "csv": exports.as_csv,
+    "json": exports.as_json,
+    "html": heatmap.as_html,
+    "log": exports.as_log,
 }
 
 
-def run(options: Mapping[str, Any], outputs: Mapping[str, str]) -> NoReturn:
-    """`options` are the fields of a request, and `outputs` has the file for each output flag."""
-    process.run_command(lambda: _sweep(SweepRequest(**options), dict(outputs)))
-
-
-def _sweep(request: SweepRequest, outputs: dict[str, str]) -> int:
+def run(options: dict[str, Any]) -> int:
+    """`options` are the fields of a request, and a file for each output that is wanted."""
     stdout = process.reserve_stdout()
-    if json_to_stdout := outputs.get("--json") == "-":
-        del outputs["--json"]
-    files = _checked_files(request, outputs)
+    if json_to_stdout := options.get("json") == "-":
+        del options["json"]
+    files = {kind: Path(options.pop(kind)) for kind in _RENDERERS if kind in options}
+    request = SweepRequest(**options)
+    _check_outputs(request, files)
     summary = run_sweep(
         request, lambda step: process.show_progress(terminal.progress(step)), process.tell
     )
     process.show_status("")
-    log = Path(outputs.get("--log") or summary.journal.with_suffix(".log"))
-    saved = [
-        process.save(file, render(summary))
-        for file, render in {**files, log: exports.as_log}.items()
-    ]
+    log = files.setdefault("log", summary.journal.with_suffix(".log"))
+    saved = [process.save(file, _RENDERERS[kind](summary)) for kind, file in files.items()]
     if json_to_stdout:
         process.deliver(stdout, exports.as_json(summary).encode())
     descriptor = 2 if json_to_stdout else stdout
@@ -58,19 +51,12 @@ def _exit_code(summary: Summary) -> int:
     return process.PASSED if summary.succeeded else process.CASE_FAILED
 
 
-def _checked_files(request: SweepRequest, outputs: Mapping[str, str]) -> dict[Path, _Render]:
-    """Refuses a bad path now, and not after a sweep of an hour."""
-    inputs = request.problem, request.submission, request.config, request.cases, request.program
-    taken = {os.path.realpath(path) for path in inputs if path}
-    files = {}
-    for flag, name in outputs.items():
-        path = Path(name)
-        if str(path) == "-" or not is_writable(path):
-            raise UsageError(f"{flag} {path}: {UNWRITABLE}")
-        if os.path.realpath(path) in taken:
-            raise UsageError(f"{flag} {path}: this command already uses that file")
-        if is_input(path, request.problem, ()):
-            raise UsageError(f"{flag} {path}: {IN_USE}")
-        taken.add(os.path.realpath(path))
-        files[path] = _RENDERERS[flag]
-    return files
+def _check_outputs(request: SweepRequest, files: Mapping[str, Path]) -> None:
+    taken = [request.problem, request.submission, request.config, request.cases, request.program]
+    for kind, path in files.items():
+        if str(path) == "-":
+            raise UsageError(f"--{kind} -: {UNWRITABLE}")
+        if any(is_same_file(path, each) for each in taken):
+            raise UsageError(f"--{kind} {path}: this command already uses that file")
+        check_output(f"--{kind}", path, request.problem, ())
+        taken.append(path)

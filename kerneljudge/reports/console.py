@@ -1,5 +1,7 @@
 """Lines and aligned tables on a terminal, with all text shown as text."""
 
+import io
+import os
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -14,6 +16,13 @@ MESSAGE_BYTES = 6000
 _WIDTH_OFF_A_TERMINAL = 10_000
 
 
+def console_for(descriptor: int, text: io.StringIO) -> Console:
+    """Prints to `text`, in the colours and the width that suit the descriptor."""
+    is_terminal = os.isatty(descriptor)
+    width = os.get_terminal_size(descriptor).columns if is_terminal else None
+    return Console(file=text, force_terminal=is_terminal, width=width or None, highlight=False)
+
+
 def prepare(console: Console) -> None:
     if not console.is_terminal:
         console.width = _WIDTH_OFF_A_TERMINAL  # one row a line, for grep
@@ -24,10 +33,7 @@ def say(console: Console, text: str, style: str = "") -> None:
 
 
 def print_table(
-    console: Console,
-    headings: list[str],
-    rows: Sequence[Sequence[str | Text]],
-    right: Sequence[int],
+    console: Console, headings: list[str], rows: Sequence[Sequence[str]], right: Sequence[int]
 ) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column, heading in enumerate(headings):
@@ -39,9 +45,13 @@ def print_table(
             overflow="fold",
         )
     for row in rows:
-        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*map(_cell, headings, row))
     console.print()
     for segments in console.render_lines(table, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
         console.print(line, soft_wrap=True)
+
+
+def _cell(heading: str, text: str) -> Text:
+    return Text(printable(text), STYLES[text] if heading in ("status", "verdict") else "")

@@ -22,9 +22,7 @@ def show(console: Console, result: Result, replay: str = "") -> None:
     line = Text.assemble((result.verdict.upper(), f"bold {STYLES[result.verdict]}"), "  ")
     console.print(line + printable(summary.headline(result)), soft_wrap=True)
     if any(case.status != "skipped" for case in result.tests):
-        rows: list[list[str | Text]] = [
-            [str(case.index), _status(case), case.spec] for case in result.tests
-        ]
+        rows = [[str(case.index), case.status, case.spec] for case in result.tests]
         print_table(console, ["#", "status", "test"], rows, right=[0])
     if result.checks:
         show_checks(console, result.checks)
@@ -83,17 +81,13 @@ def show_machine(console: Console, result: Result) -> None:
     _warnings(console, result)
 
 
-def _status(case: CaseResult) -> Text:
-    return Text(case.status, STYLES[case.status])
-
-
-def _benchmark_row(case: CaseResult) -> list[str | Text]:
+def _benchmark_row(case: CaseResult) -> list[str]:
     figures = [""] * 5
     if timing := case.timing:
         mean, calls = timing.mean_ns, timing.calls_per_round
         figures = [duration(each, mean) for each in (mean, timing.err_ns, timing.slack_ns)]
         figures += [f"{len(timing.samples_ns)} × {calls}", timing.method]
-    return [str(case.index), _status(case), *figures, case.spec]
+    return [str(case.index), case.status, *figures, case.spec]
 
 
 def _failures(console: Console, result: Result) -> None:

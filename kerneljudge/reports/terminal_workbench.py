@@ -3,10 +3,9 @@
 import textwrap
 
 from rich.console import Console
-from rich.text import Text
 
 from kerneljudge.reports import roofline
-from kerneljudge.reports.console import MESSAGE_BYTES, STYLES, print_table, say
+from kerneljudge.reports.console import MESSAGE_BYTES, print_table, say
 from kerneljudge.reports.summary import interval
 from kerneljudge.reports.text import duration, printable, shorten
 from kerneljudge.results import CaseResult, Check, Contender, Result
@@ -17,9 +16,7 @@ _NARROWEST_TEXT = 20
 
 
 def show_checks(console: Console, checks: list[Check]) -> None:
-    rows: list[list[str | Text]] = [
-        [each.name, Text(each.status, STYLES[each.status]), each.summary] for each in checks
-    ]
+    rows = [[each.name, each.status, each.summary] for each in checks]
     print_table(console, ["check", "status", "summary"], rows, right=[])
     for check in checks:
         if check.details:
@@ -31,15 +28,14 @@ def show_checks(console: Console, checks: list[Check]) -> None:
 
 
 def show_contender(console: Console, baseline: list[CaseResult], contender: Contender) -> None:
-    rows: list[list[str | Text]] = []
+    rows = []
     for first, case, ratio in zip(baseline, contender.benchmarks, contender.ratios, strict=True):
         assert first.timing and case.timing
         times = [
             duration(each.mean_ns, first.timing.mean_ns) for each in (first.timing, case.timing)
         ]
-        verdict = Text(ratio.verdict, STYLES[ratio.verdict])
         figures = *times, f"{ratio.value:.3f}", interval(ratio)
-        rows.append([str(case.index), verdict, *figures, case.spec])
+        rows.append([str(case.index), ratio.verdict, *figures, case.spec])
     headings = ["#", "verdict", "baseline", "this", "ratio", "99% interval", "benchmark"]
     print_table(console, headings, rows, right=[0, 2, 3, 4])
 

@@ -26,14 +26,6 @@ _VARIABLES = ("NV_", "NVIDIA_PROCESS_INJECTION", "NVTX_", "CUDA_INJECTION", "LD_
 _FALLBACK = "The torch timeline needs no counters: it is shown here, and saved as a Chrome trace."
 
 
-def require() -> None:
-    if not shutil.which("ncu"):
-        raise MachineFault(
-            Reason.NCU,
-            "ncu is not on PATH. Install Nsight Compute, or drop --ncu for the torch timeline.",
-        )
-
-
 def instrument() -> Instrument:
     """For a judge that ncu has started. ncu has made files and sockets that its target opens."""
     environment = {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)}

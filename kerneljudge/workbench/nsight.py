@@ -1,6 +1,7 @@
 """What every use of Nsight Compute shares: its options, its CSV and its refusals."""
 
 import csv
+import shutil
 
 from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.results import NcuKernel
@@ -33,6 +34,12 @@ def parse_report(text: str) -> list[NcuKernel]:
         for row in rows
         if row.get("Kernel Name")  # the first row holds the units
     ]
+
+
+def require_ncu(alternative: str) -> None:
+    if not shutil.which("ncu"):
+        message = f"ncu is not on PATH. Install Nsight Compute, or {alternative}."
+        raise MachineFault(Reason.NCU, message)
 
 
 def require_counters(output: str, advice: str = "") -> None:

@@ -101,7 +101,7 @@ def test_terminal_shows_users_text_as_text():
         ({}, 1000, []),
         ({}, 30_000, ["below-floor"]),
         ({"mean_ns": 26.0}, 0, ["below-floor", "noisy"]),
-        ({"solo_ns": 40_000}, 0, ["audited"]),
+        ({"batched_ns": 20_000}, 0, ["audited"]),
         ({"interrupted_rounds": 1}, 0, ["interrupted"]),
     ],
 )

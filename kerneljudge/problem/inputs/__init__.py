@@ -4,7 +4,7 @@ import torch
 
 from kerneljudge.problem.helpers import get_device, seeded_generator
 from kerneljudge.problem.inputs.scope import Scope, SpecError
-from kerneljudge.problem.inputs.spec import NewTensor, View, parse
+from kerneljudge.problem.inputs.spec import View, parse
 from kerneljudge.problem.inputs.tensors import new_tensor, view_of
 
 __all__ = ["make_tensors"]
@@ -25,13 +25,12 @@ def make_tensors(
     generator = seeded_generator(seed, get_device() if device is None else torch.device(device))
     scope = Scope(case)
     made: dict[str, torch.Tensor] = {}
-    for line in parse(spec):
+    for name, line in parse(spec).items():
         try:
-            match line.meaning:
-                case NewTensor() as new:
-                    made[line.name] = new_tensor(new, scope, generator)
-                case View() as view:
-                    made[line.name] = view_of(made[view.base], view, scope)
+            if isinstance(line, View):
+                made[name] = view_of(made[line.base], line, scope)
+            else:
+                made[name] = new_tensor(line, scope, generator)
         except SpecError as error:
-            raise ValueError(f"tensor {line.name}: {error}") from None
+            raise ValueError(f"tensor {name}: {error}") from None
     return made

@@ -3,7 +3,7 @@
 import ast
 import functools
 import inspect
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from kerneljudge.problem.inputs.scope import SpecError
@@ -30,32 +30,26 @@ class View:
     steps: list[tuple[str, list[ast.expr]]]  # "index" or a tensor's method, with its arguments
 
 
-@dataclass(frozen=True)
-class Line:
-    name: str
-    meaning: NewTensor | View
-
-
 @functools.lru_cache(maxsize=256)
-def parse(spec: str) -> tuple[Line, ...]:
+def parse(spec: str) -> Mapping[str, NewTensor | View]:
     texts = spec.removeprefix("\ufeff").splitlines()
     if len(texts) > MAX_LINES:
         raise ValueError(f"the spec has more than {MAX_LINES} lines")
-    lines: dict[str, Line] = {}
+    lines: dict[str, NewTensor | View] = {}
     for number, text in enumerate(texts, 1):
         if not (text := text.partition("#")[0].strip()):
             continue
         try:
-            line = _read_line(text, lines)
+            name, meaning = _read_line(text, lines)
         except SpecError as error:
             raise ValueError(f"line {number} of the spec, `{text[:80]}`: {error}") from None
-        lines[line.name] = line
+        lines[name] = meaning
     if not lines:
         raise ValueError(f"the spec has no tensors; {_FORMS}")
-    return tuple(lines.values())
+    return lines
 
 
-def _read_line(text: str, earlier: Container[str]) -> Line:
+def _read_line(text: str, earlier: Container[str]) -> tuple[str, NewTensor | View]:
     if len(text) > MAX_LINE_LENGTH:
         raise SpecError(f"it has more than {MAX_LINE_LENGTH} characters")
     try:
@@ -64,14 +58,14 @@ def _read_line(text: str, earlier: Container[str]) -> Line:
         raise SpecError(f"{error.args[0]}; {_FORMS}") from None
     match statements:
         case [ast.AnnAssign(ast.Name(name), layout, ast.expr() as values)]:
-            line = Line(name, NewTensor(*_read_layout(layout), *_read_values(values)))
+            meaning: NewTensor | View = NewTensor(*_read_layout(layout), *_read_values(values))
         case [ast.Assign([ast.Name(name)], view)]:
-            line = Line(name, _read_view(view, earlier))
+            meaning = _read_view(view, earlier)
         case _:
             raise SpecError(f"{_FORMS}, one on a line")
     if name in earlier:
         raise SpecError(f"there is a tensor {name} already")
-    return line
+    return name, meaning
 
 
 def _read_layout(node: ast.expr) -> tuple[str, list[ast.expr], list[ast.expr] | None]:

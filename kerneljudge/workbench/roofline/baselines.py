@@ -66,8 +66,9 @@ class Baselines:
         return replace(baseline, launches=profile.launches, peak_bytes=profile.peak_bytes)
 
     def _why_not(self, name: str, timed: TimedCase) -> str:
-        if not self._timers[name].problem.has_reference:
-            return "reference.py has no ref_kernel"
+        problem = self._timers[name].problem
+        if not problem.has_reference:
+            return f"{problem.names.file} has no {problem.names.reference}"
         if name in _GPU_ONLY and not timed.device.has_queue:
             return _GPU_ONLY[name]
         if name == "graph" and any(

@@ -115,7 +115,7 @@ class History:
     def _editing(self) -> Iterator[dict[str, Any]]:
         try:
             with contextlib.ExitStack() as cleanup:
-                # The folder is what stays in place while the file is replaced.
+                # The folder is locked, and not the file, because each write replaces the file.
                 folder = os.open(self._path.parent, os.O_RDONLY)
                 cleanup.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX)

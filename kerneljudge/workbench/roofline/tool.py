@@ -182,7 +182,7 @@ def _record(history: History, run: Run, timed: TimedCase) -> Change | None:
 
 
 def _withdraw(history: History, progress: Progress) -> None:
-    """A wrong time that is too low would otherwise stay the best one for ever."""
+    """Takes this run out of the history, where a falsely low time would stay the best for ever."""
     try:
         history.withdraw()
     except Fault as fault:

@@ -1,7 +1,6 @@
 """A sweep as one page: for each case, maps over two parameters, one for each value of the rest."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneljudge.reports.html import templates
@@ -54,15 +53,11 @@ def as_html(summary: Summary) -> str:
             summary=summary,
             sections=[_section(summary, group, axes, others) for group in ordered],
             axes=axes,
-            fixed=_label(space.everything[0], [n for n in space.names if n not in axes + others]),
+            fixed=space.everything[0].label(n for n in space.names if n not in axes + others),
             most_listed=_MOST_LISTED,
             named_cases=named_cases,
         )
     )
-
-
-def _label(configuration: Configuration, names: Sequence[str]) -> str:
-    return " ".join(f"{name}={spelled(configuration.params[name])}" for name in names)
 
 
 def _section(summary: Summary, group: Finalists, axes: list[str], others: list[str]) -> Section:
@@ -75,8 +70,8 @@ def _section(summary: Summary, group: Finalists, axes: list[str], others: list[s
 
     by_title: dict[str, list[Configuration]] = {}
     for configuration in space.everything:
-        by_title.setdefault(_label(configuration, others), []).append(configuration)
-    fastest = dict.fromkeys([*(_label(each, others) for each in scores), *by_title])
+        by_title.setdefault(configuration.label(others), []).append(configuration)
+    fastest = dict.fromkeys([*(each.label(others) for each in scores), *by_title])
     shown = set(list(fastest)[:_MOST_MAPS])
     maps = []
     for title, members in by_title.items():
@@ -96,9 +91,8 @@ def _map(title: str, cells: dict[Configuration, Cell], axes: list[str]) -> Map:
 
     def ticks(name: str) -> dict[str, str]:
         present = {repr(each.params[name]): each.params[name] for each in cells}.values()
-        if not any(isinstance(value, str) for value in present):
-            return {repr(value): spelled(value) for value in sorted(present)}
-        return {repr(value): spelled(value) for value in present}
+        has_text = any(isinstance(value, str) for value in present)
+        return {repr(value): spelled(value) for value in (present if has_text else sorted(present))}
 
     placed = {tuple(repr(each.params[name]) for name in axes): cell for each, cell in cells.items()}
     across = ticks(axes[1]) if len(axes) > 1 else {}
@@ -115,8 +109,8 @@ def _timed(score: Candidate, group: Finalists, best_ns: float, coldest: float) -
     hint = f"{score.configuration}\n{duration(score.time_ns)}"
     if score.error_ns is not None:
         hint += f" ± {duration(score.error_ns, score.time_ns)}"
-    if len(score.rows) == 1 and (tflops := score.rows[0].tflops):
-        hint += f", {tflops:.4g} TFLOP/s"
+    if score.tflops:
+        hint += f", {score.tflops:.4g} TFLOP/s"
     kind, note = "timed", f"{ratio:.2f}×"
     if group.winner and score.configuration == group.winner.configuration:
         kind, note = "timed best", "best"
@@ -128,7 +122,8 @@ def _timed(score: Candidate, group: Finalists, best_ns: float, coldest: float) -
 def _untimed(summary: Summary, configuration: Configuration, group: Finalists) -> Cell:
     if configuration in summary.space.rejected and not summary.space.exhaustive:
         return Cell("absent", "filtered", str(configuration))
-    rows = [summary.table.latest(configuration, case) for case in group.cases]
-    if failed := next((row for row in rows if row and row.failed), None):
+    if failures := summary.table.failures(configuration, group.cases):
+        failed = failures[min(failures)]
         return Cell("failed", failed.status.replace("-", " "), f"{configuration}\n{failed.reason}")
-    return Cell("absent", "compiled" if all(rows) else "not run", str(configuration))
+    has_run = all(summary.table.latest(configuration, case) for case in group.cases)
+    return Cell("absent", "compiled" if has_run else "not run", str(configuration))

@@ -3,6 +3,7 @@
 import concurrent.futures
 import threading
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -44,8 +45,7 @@ class Sweep:
         self._limits, self._listener = limits, listener
         self.table = Table(target.cases)
         self.table.add(filter(self._still_holds, journal.rows))
-        self.seconds: dict[Phase, float] = {}
-        self.runs: dict[Phase, int] = {}
+        self.seconds, self.runs = defaultdict[Phase, float](float), Counter[Phase]()
         self.touched: set[Configuration] = set()
         self._device = next((row.device for row in journal.rows if row.device), "")
         self._lock, self._stopping = threading.Lock(), threading.Event()
@@ -55,11 +55,11 @@ class Sweep:
         """Whatever it raises, the table and the journal hold every row that was finished."""
         self._run_phase(Phase.COMPILE, self._left(Phase.COMPILE), shared=True)
         if compile_only:
-            return self._run_phase(Phase.COMPILE, self._left(Phase.COMPILE))
+            self._run_phase(Phase.COMPILE, self._left(Phase.COMPILE))  # what failed while sharing
+            return
         self._run_phase(Phase.TIME, self._left(Phase.TIME))
         while leaders := self._leaders():
             self._run_phase(Phase.CONFIRM, leaders)
-        return None
 
     def _still_holds(self, row: Row) -> bool:
         """A longer --timeout may cure a timeout, and a larger budget gives a better time."""
@@ -103,7 +103,7 @@ class Sweep:
                     if not rows:
                         return
                     durations.append(time.monotonic() - started)
-                    self.runs[phase] = self.runs.get(phase, 0) + 1
+                    self.runs[phase] += 1
                     left_s = _seconds_left(durations, len(work), threads)
                     self._listener(Step(phase, len(durations), len(work), left_s, rows))
                     if shared and self._machine_is_failing(rows, threads):
@@ -115,7 +115,7 @@ class Sweep:
         try:
             self._in_threads(work_through, threads)
         finally:
-            self.seconds[phase] = self.seconds.get(phase, 0) + time.monotonic() - began
+            self.seconds[phase] += time.monotonic() - began
 
     def _in_threads(self, work: Callable[[], None], threads: int) -> None:
         with concurrent.futures.ThreadPoolExecutor(threads) as pool:

@@ -4,11 +4,9 @@ import functools
 import queue
 import re
 import shlex
-import shutil
 import statistics
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from kerneljudge.errors import MachineFault, Reason, UsageError
@@ -19,6 +17,7 @@ from kerneljudge.workbench import nsight
 from kerneljudge.workbench.sweep import machine
 from kerneljudge.workbench.sweep.children import Exit, run_child
 from kerneljudge.workbench.sweep.nvcc import BUILD_TIMEOUT_S, Builder
+from kerneljudge.workbench.sweep.request import SweepRequest
 from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.statuses import reason_of
@@ -36,39 +35,27 @@ _NO_GPU = "no GPU is visible, so the programs are built for nvcc's default archi
 _MakeRow = Callable[..., Row]
 
 
-@dataclass(frozen=True)
-class CudaProgram:
-    source: Path
-    kernel: str
-    nvcc_options: Sequence[str] = ()
-    arguments: Sequence[str] = ()
-
-
 class ProgramTarget(Target):
-    def __init__(
-        self,
-        program: CudaProgram,
-        limits: Limits,
-        cache: Path,
-        *,
-        indices: Sequence[int] | None = None,
-        kind: str | None = None,
-    ) -> None:
-        if not _KERNEL.fullmatch(program.kernel):
+    def __init__(self, request: SweepRequest, limits: Limits, cache: Path) -> None:
+        assert request.program and request.kernel
+        if not request.compile_only:
+            nsight.require_ncu("add --compile-only")
+        if not _KERNEL.fullmatch(request.kernel):
             raise UsageError(
-                f"--kernel {program.kernel!r}: give the function's bare name, "
+                f"--kernel {request.kernel!r}: give the function's bare name, "
                 "with no namespace or template arguments"
             )
-        devices = gpus.chosen(indices)
-        self.device = chosen_kind([gpu.kind for gpu in devices] or ["GPU"], kind)
-        devices = [gpu for gpu in devices if gpu.kind == self.device]
+        devices = gpus.chosen(gpus.parse_indices(request.gpus))
+        kind = chosen_kind([gpu.kind for gpu in devices] or ["GPU"], request.device)
+        devices = [gpu for gpu in devices if gpu.kind == kind]
         self.warnings = [] if devices else [_NO_GPU]
         described = machine.describe(devices) if devices else {"device": "no visible GPU"}
-        self._builder = Builder(program.source, program.nvcc_options, cache, described)
-        self.name, self.source = program.source.name, self._builder.text
+        self._builder = Builder(request.program, request.nvcc_options, cache, described)
+        self.name, self.source = request.program.name, self._builder.text
         self.identity = self._builder.identity
-        self.cases = {0: shlex.join([program.kernel, *program.arguments])}
-        self._program, self._limits, self._stop = program, limits, threading.Event()
+        self.cases = {0: shlex.join([request.kernel, *request.arguments])}
+        self._kernel, self._arguments = request.kernel, request.arguments
+        self._limits, self._stop = limits, threading.Event()
         self._uuids: list[str | None] = [gpu.uuid for gpu in devices] or [None]
         self._idle = queue.SimpleQueue[str | None]()
         for uuid in self._uuids:
@@ -96,10 +83,10 @@ class ProgramTarget(Target):
             self._idle.put(uuid)
 
     def _time(self, row: _MakeRow, built: Path, uuid: str | None, runs: int) -> Row:
-        kernel, timeout_s = self._program.kernel, self._limits.timeout_s
+        kernel, timeout_s = self._kernel, self._limits.timeout_s
         command = ["ncu", *nsight.FREE_CLOCKS, *nsight.AS_CSV, "--metrics", nsight.DURATION]
         command += ["--kernel-name", kernel, "--launch-count", str(MAX_LAUNCHES)]
-        command += [str(built), *self._program.arguments]
+        command += [str(built), *self._arguments]
         samples: list[float] = []
         for _ in range(runs):
             ended = run_child(command, _visible(uuid), timeout_s, self._stop)
@@ -121,13 +108,6 @@ class ProgramTarget(Target):
         return row(Status.PASS, time_ns=statistics.fmean(samples), error_ns=error_ns, method="ncu")
 
 
-def require_ncu() -> None:
-    if not shutil.which("ncu"):
-        raise MachineFault(
-            Reason.NCU, "ncu is not on PATH. Install Nsight Compute, or add --compile-only."
-        )
-
-
 def _visible(uuid: str | None) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": uuid} if uuid else {}
 
@@ -139,7 +119,8 @@ def _without_progress(output: str) -> str:
 
 def _failed_build(row: _MakeRow, ended: Exit) -> Row:
     output = ended.output.strip()
-    if fatal := re.search(r"^nvcc fatal.*", output, re.MULTILINE):  # whatever the configuration
+    # Every configuration would fail in this way, so the sweep ends.
+    if fatal := re.search(r"^nvcc fatal.*", output, re.MULTILINE):
         if "option" in fatal[0]:
             raise UsageError(fatal[0])
         raise MachineFault(Reason.UNSUPPORTED, fatal[0])

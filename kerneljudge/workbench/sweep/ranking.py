@@ -33,6 +33,10 @@ class Candidate:
     def low_ns(self) -> float:
         return self.time_ns - (self.error_ns or 0)
 
+    @property
+    def tflops(self) -> float | None:
+        return self.rows[0].tflops if len(self.rows) == 1 else None
+
     def ties_with(self, other: "Candidate") -> bool:
         return ties.ties(_combined(self.rows), _combined(other.rows))
 
@@ -67,14 +71,8 @@ def to_confirm(
     def is_waiting(score: Candidate) -> bool:
         return any(table.needs(Phase.CONFIRM, score.configuration, case) for case in cases)
 
-    def has_failed(score: Candidate) -> bool:
-        return any(
-            row and row.failed for row in (table.latest(score.configuration, c) for c in cases)
-        )
-
-    first = [
-        each for each in ranked(table, configurations, cases, Phase.TIME) if not has_failed(each)
-    ]
+    timed = ranked(table, configurations, cases, Phase.TIME)
+    first = [each for each in timed if not table.failures(each.configuration, cases)]
     if not first:
         return []
     leaders = [
@@ -92,9 +90,9 @@ def to_confirm(
 
 
 def _score(configuration: Configuration, rows: Sequence[Row]) -> Candidate:
-    whole = _combined(rows)
     if len(rows) == 1:  # a geometric mean would round it
         return Candidate(configuration, rows[0].time_ns or 0, rows[0].error_ns, rows)
+    whole = _combined(rows)
     return Candidate(configuration, whole.time_ns, whole.err_ns, rows)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerneljudge.errors import UsageError
-from kerneljudge.settings import MAX_SECONDS
+from kerneljudge.settings import check_seconds
 
 DEFAULT_TIMEOUT_S = 60.0
 DEFAULT_BUDGET_S = 0.05
@@ -60,6 +60,5 @@ class SweepRequest:
             raise UsageError(f"{option} {relation} --program")
         if self.program and not self.kernel:
             raise UsageError("--program needs --kernel NAME, the kernel to time")
-        for name, seconds in (("--timeout", self.timeout), ("--budget", self.budget)):
-            if seconds is not None and not 0 < seconds <= MAX_SECONDS:
-                raise UsageError(f"{name} {seconds:g}: give seconds above 0, up to a million")
+        check_seconds("--timeout", self.timeout)
+        check_seconds("--budget", self.budget)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kerneljudge.errors import Fault
-from kerneljudge.executors.gpus import parse_indices
 from kerneljudge.results import INTERRUPTED, Failure
 from kerneljudge.settings import Settings
 from kerneljudge.workbench.request import Request, make_job
@@ -17,7 +16,7 @@ from kerneljudge.workbench.sweep import nvcc
 from kerneljudge.workbench.sweep.config_file import read_config
 from kerneljudge.workbench.sweep.journal import journal_path, open_journal
 from kerneljudge.workbench.sweep.phases import Step, Sweep
-from kerneljudge.workbench.sweep.program import CudaProgram, ProgramTarget, require_ncu
+from kerneljudge.workbench.sweep.program import ProgramTarget
 from kerneljudge.workbench.sweep.request import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S, SweepRequest
 from kerneljudge.workbench.sweep.space import Description, Space, build_space
 from kerneljudge.workbench.sweep.submission import SubmissionTarget
@@ -72,16 +71,10 @@ def run_sweep(
 
 
 def _target(request: SweepRequest, space: Space, limits: Limits, settings: Settings) -> Target:
-    gpus = parse_indices(request.gpus)
     if request.program:
         for configuration in space.chosen:
             nvcc.definitions(configuration)  # refuses a bad value before anything is built
-        if not request.compile_only:
-            require_ncu()
-        program = CudaProgram(
-            request.program, request.kernel or "", request.nvcc_options, request.arguments
-        )
-        return ProgramTarget(program, limits, settings.cache, indices=gpus, kind=request.device)
+        return ProgramTarget(request, limits, settings.cache)
     assert request.problem
     benchmark = Request(
         mode="benchmark",
@@ -92,7 +85,7 @@ def _target(request: SweepRequest, space: Space, limits: Limits, settings: Setti
         cases=request.cases,
     )
     job = replace(make_job(benchmark), require_sandbox=settings.require_sandbox)
-    return SubmissionTarget(job, limits, ray=request.ray, gpus=gpus, kind=request.device)
+    return SubmissionTarget(request, job, limits)
 
 
 def _warnings(request: SweepRequest, space: Space, target: Target) -> list[str]:

@@ -40,7 +40,10 @@ class Configuration:
         object.__setattr__(self, "key", json.dumps(self.params, sort_keys=True))
 
     def __str__(self) -> str:
-        return " ".join(f"{name}={spelled(value)}" for name, value in self.params.items())
+        return self.label(self.params)
+
+    def label(self, names: Iterable[str]) -> str:
+        return " ".join(f"{name}={spelled(self.params[name])}" for name in names)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def status_of(failure: Failure) -> Status:
 
 
 def sharing_may_explain(failure: Failure) -> bool:
-    """Waiting twice for every hang would cost a sweep more than a larger --timeout."""
+    """A timeout is not tried again alone, or the sweep would wait twice for every hang."""
     return status_of(failure) != Status.TIMEOUT and neighbour_may_explain(failure)
 
 

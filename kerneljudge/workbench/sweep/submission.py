@@ -9,13 +9,14 @@ from dataclasses import replace
 import kerneljudge
 from kerneljudge.errors import Fault, MachineFault, Owner, ProblemFault, Reason
 from kerneljudge.executors.base import CPU, HOPELESS_REASONS, Executor, Outcome
-from kerneljudge.executors.gpus import Gpu, chosen
+from kerneljudge.executors.gpus import Gpu, chosen, parse_indices
 from kerneljudge.executors.selection import chosen_kind, open_executor
 from kerneljudge.job import Job
 from kerneljudge.problem.submission import Build
 from kerneljudge.results import CaseResult, Failure
 from kerneljudge.workbench.sweep import machine
 from kerneljudge.workbench.sweep.journal import digests
+from kerneljudge.workbench.sweep.request import SweepRequest
 from kerneljudge.workbench.sweep.rows import Phase, Row, Status
 from kerneljudge.workbench.sweep.space import Configuration
 from kerneljudge.workbench.sweep.statuses import reason_of, sharing_may_explain, status_of
@@ -26,17 +27,9 @@ _OUTPUT_CHARACTERS = 2000
 
 
 class SubmissionTarget(Target):
-    def __init__(
-        self,
-        job: Job,
-        limits: Limits,
-        *,
-        ray: str | None = None,
-        gpus: Sequence[int] | None = None,
-        kind: str | None = None,
-    ) -> None:
+    def __init__(self, request: SweepRequest, job: Job, limits: Limits) -> None:
         assert job.submission
-        own = job.submission.files
+        own, ray, gpus = job.submission.files, request.ray, parse_indices(request.gpus)
         self.name = job.problem.name
         self.cases = {index: case.spec for index, case in job.benchmarks.items()}
         shared = job.problem.worker_files().values()
@@ -50,7 +43,7 @@ class SubmissionTarget(Target):
         kinds = list(self._opened(1).devices()) if ray else [gpu.kind for gpu in devices]
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.device = chosen_kind(kinds or [CPU], kind)
+            self._kind = chosen_kind(kinds or [CPU], request.device)
             # The problem's limits are for a whole stage, which a sweep never runs.
             problem = replace(job.problem, test_timeout_s=None, benchmark_timeout_s=None)
             self._template = replace(
@@ -58,19 +51,19 @@ class SubmissionTarget(Target):
                 mode="test",
                 problem=problem,
                 benchmarks={},
-                device=self.device,
+                device=self._kind,
                 timeout_s=limits.timeout_s,
             )
             self.identity = {
                 "sources": digests({**job.problem.files, **own}),
-                **(self._cluster() if ray else _this_machine(devices, self.device)),
+                **(self._cluster() if ray else _this_machine(devices, self._kind)),
             }
             on_failure.pop_all()
 
     def open(self, *, shared: bool) -> int:
-        capacity = self._opened(self._workers if shared else 1).devices().get(self.device)
+        capacity = self._opened(self._workers if shared else 1).devices().get(self._kind)
         if not capacity:
-            raise MachineFault(Reason.DEVICE, f"no {self.device} is left to run on")
+            raise MachineFault(Reason.DEVICE, f"no {self._kind} is left to run on")
         return capacity
 
     def close(self) -> None:
@@ -108,11 +101,8 @@ class SubmissionTarget(Target):
     def _cluster(self) -> dict[str, object]:
         """Only a result says what a cluster runs, so an empty submission is sent to fetch one."""
         first = dict([next(iter(self._job.benchmarks.items()))])
-        result = (
-            self._opened(1)
-            .run(replace(self._template, submission=self._job.problem.submission(b""), tests=first))
-            .result
-        )
+        job = replace(self._template, submission=self._job.problem.submission(b""), tests=first)
+        result = self._opened(1).run(job).result
         if result.device is None:
             assert result.failure
             raise _as_fault(result.failure)
@@ -161,7 +151,7 @@ class SubmissionTarget(Target):
 
 
 def _belongs_to_one(failure: Failure, cases: Sequence[CaseResult]) -> bool:
-    """If not, it counts for all of the job's cases, since the rest would only repeat it."""
+    """Whether only one case failed. Any other failure is recorded for all of the job's cases."""
     general = failure.owner != Owner.SUBMISSION or failure.reason == Reason.IMPORT_ERROR
     return not general and any(case.failure == failure for case in cases)
 

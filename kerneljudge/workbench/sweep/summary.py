@@ -1,5 +1,6 @@
 """What a sweep found. Every report is drawn from this."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,28 +74,25 @@ class Summary:
     @cached_property
     def statuses(self) -> dict[str, int]:
         """How many configurations have each status. One that failed counts as its first failure."""
-        counts: dict[str, int] = {}
+        counts = Counter[str]()
         for configuration in self.space.chosen:
             rows = [self.table.latest(configuration, case) for case in self.table.cases]
             failures = [row.status for row in rows if row and row.failed]
             least = min((row.status for row in rows if row), default="")  # "compiled" < "pass"
-            status = failures[0] if failures else least if all(rows) else "not run"
-            counts[status] = counts.get(status, 0) + 1
+            counts[failures[0] if failures else least if all(rows) else "not run"] += 1
         return dict(sorted(counts.items(), key=lambda item: (item[0] != "pass", -item[1])))
 
     @cached_property
     def finalists(self) -> list[Finalists]:
         """A sweep that has not finished has no winners."""
+        table, chosen = self.table, self.space.chosen
 
         def scores(cases: Cases) -> list[Candidate]:
-            if ranking.to_confirm(self.table, self.space.chosen, cases) or self.failure:
+            if self.compile_only or self.failure or ranking.to_confirm(table, chosen, cases):
                 return []
-            return ranking.ranked(self.table, self.space.chosen, cases, Phase.CONFIRM)
+            return ranking.ranked(table, chosen, cases, Phase.CONFIRM)
 
-        case_groups = ranking.case_groups(self.table)
-        return [
-            Finalists(cases, [] if self.compile_only else scores(cases)) for cases in case_groups
-        ]
+        return [Finalists(cases, scores(cases)) for cases in ranking.case_groups(table)]
 
     @cached_property
     def winners(self) -> dict[int, Configuration]:
@@ -111,8 +109,7 @@ class Summary:
         return any(row.status == Status.MACHINE_FAULT for *_, row in self.rows())
 
     def failing_cases(self, configuration: Configuration) -> list[int]:
-        rows = {case: self.table.latest(configuration, case) for case in self.table.cases}
-        return [case for case, row in rows.items() if row and row.failed]
+        return list(self.table.failures(configuration, self.table.cases))
 
     @cached_property
     def wrongly_dropped(self) -> list[Dropped]:

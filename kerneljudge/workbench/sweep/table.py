@@ -27,6 +27,10 @@ class Table:
         phases = self._rows.get((configuration, self.cases[case]))
         return next(reversed(phases.values())) if phases else None
 
+    def failures(self, configuration: Configuration, cases: Iterable[int]) -> dict[int, Row]:
+        rows = ((case, self.latest(configuration, case)) for case in cases)
+        return {case: row for case, row in rows if row and row.failed}
+
     def needs(self, phase: Phase, configuration: Configuration, case: int) -> bool:
         row = self.latest(configuration, case)
         if row is None:

@@ -26,7 +26,6 @@ class Limits:
 
 class Target(ABC):
     name: str
-    device: str
     cases: Mapping[int, str]  # the spec of each
     identity: Mapping[str, object]  # all that a saved row depends on, except its case
     source: str  # the text in which the parameters' names should appear

@@ -2,15 +2,12 @@
 
 import datetime
 import io
-import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.console import Console
-
 from kerneljudge.errors import Reason
-from kerneljudge.reports.console import MESSAGE_BYTES, say
+from kerneljudge.reports.console import MESSAGE_BYTES, console_for, say
 from kerneljudge.reports.text import duration, shorten
 from kerneljudge.results import WarningCode
 from kerneljudge.workbench.sweep.phases import Step
@@ -38,8 +35,7 @@ def render(summary: Summary, log: Path, descriptor: int, *, fresh: bool) -> str:
         _ending(summary, fresh),
         _costs(summary),
     ]
-    text = io.StringIO()
-    console = Console(file=text, force_terminal=os.isatty(descriptor), highlight=False)
+    console = console_for(descriptor, text := io.StringIO())
     for number, block in enumerate(filter(None, blocks)):
         for line, style in [("", "")] * bool(number) + block:
             say(console, line, style)
@@ -77,17 +73,7 @@ def _finalists(summary: Summary, group: Finalists) -> list[_Line]:
         return [*lines, ("  no configuration passed", "red")]
     ties = group.ties
     shown = [each for at, each in enumerate(group.scores) if at < _SHOWN_FINALISTS or each in ties]
-    rows = [
-        [
-            "best"
-            if score is best
-            else "tie"
-            if score in ties
-            else f"{score.time_ns / best.time_ns:.2f}×",
-            *_figures(score, best.time_ns),
-        ]
-        for score in shown
-    ]
+    rows = [[_standing(score, best, ties), *_figures(score, best.time_ns)] for score in shown]
     for score, row in zip(shown, _aligned(rows), strict=True):
         failing = summary.failing_cases(score.configuration)
         note = f"  (fails {named_cases(failing)})" if failing else ""
@@ -97,12 +83,17 @@ def _finalists(summary: Summary, group: Finalists) -> list[_Line]:
     return lines
 
 
+def _standing(score: Candidate, best: Candidate, ties: Sequence[Candidate]) -> str:
+    if score is best:
+        return "best"
+    return "tie" if score in ties else f"{score.time_ns / best.time_ns:.2f}×"
+
+
 def _figures(score: Candidate, like_ns: float) -> list[str]:
-    tflops = score.rows[0].tflops if len(score.rows) == 1 else None
     return [
         duration(score.time_ns, like_ns),
         "" if score.error_ns is None else f"± {duration(score.error_ns, like_ns)}",
-        f"{tflops:.4g} TFLOP/s" if tflops else "",
+        f"{score.tflops:.4g} TFLOP/s" if score.tflops else "",
     ]
 
 
