@@ -121,7 +121,7 @@ def _open_lock(uuid: str | None) -> int:
     folder = os.environ.get("KERNELJUDGE_LOCKS", "").strip() or shared
     path = Path(folder, f"kerneljudge-{(uuid or 'cpu').replace('/', '-')}.lock")
     try:
-        # Created apart from opening it: in /tmp, O_CREAT fails on another user's file.
+        # Created in a separate step: in /tmp, O_CREAT fails on another user's file.
         with contextlib.suppress(FileExistsError):
             path.touch(exist_ok=False)
             path.chmod(0o644)
