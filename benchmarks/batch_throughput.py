@@ -43,7 +43,7 @@ def profiling() -> Iterator[Profile]:
     def timed_build(executor: LocalExecutor, job: Job, **more: Any) -> Any:
         began = time.monotonic()
         built = build(executor, job, **more)
-        step = "build, with Triton's kernels" if built.has_triton_kernels else "build"
+        step = "build" if built else "build that ended early"
         profile[step].append({"wall": time.monotonic() - began})
         return built
 

@@ -28,12 +28,6 @@ class Outcome:
     attempts: int = 1
 
 
-@dataclass(frozen=True)
-class Built:
-    failure: Outcome | None = None  # the compiler refused the source, so the job need not run
-    has_triton_kernels: bool = False  # they are compiled for all the job's cases
-
-
 Attempt = Callable[[Job, Stopped, CaseListener | None], Outcome]
 
 
@@ -95,9 +89,12 @@ class Executor(ABC):
         """How many threads should call `build`."""
         return 0
 
-    def build(self, job: Job, *, stop: threading.Event | None = None) -> Built:
-        """Compiles what it can without a device, so that `run` holds one for less time."""
-        return Built()
+    def build(self, job: Job, *, stop: threading.Event | None = None) -> bool:
+        """Compiles what it can without a device, so that `run` holds one for less time.
+
+        Returns whether it ran to its end. A failure says nothing of the job.
+        """
+        return False
 
     @abstractmethod
     def close(self) -> None:

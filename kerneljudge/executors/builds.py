@@ -1,7 +1,8 @@
 """Builds a submission on spare cores, in a sandbox with no GPU, before its job takes a device.
 
 A build only fills the submission's own cache. The job then imports the submission as usual, and
-builds whatever is still missing.
+builds whatever is still missing. So a build decides no verdict: even a compiler's error may come
+only from the lack of a GPU.
 """
 
 import contextlib
@@ -16,9 +17,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kerneljudge.errors import Fault, Reason, SubmissionFault
+from kerneljudge.errors import Fault
 from kerneljudge.executors import gpus, sharing
-from kerneljudge.executors.base import Built, Stopped, failed
+from kerneljudge.executors.base import Stopped
 from kerneljudge.executors.gpus import Gpu
 from kerneljudge.executors.slot import Output
 from kerneljudge.job import Job
@@ -32,8 +33,9 @@ from kerneljudge.settings import Settings
 _TIMING_CORES_PER_GPU = 2  # for the judge and the worker
 _POLL_S = 0.1
 _EXIT_TIMEOUT_S = 5.0
-_COMPILER_ERROR = re.compile(r"[\d)]: (?:fatal |catastrophic )?error\b")
-_CROWDED_OUT = re.compile(r"Killed|No space left|vfork")
+_TIMEOUT_FACTOR = 3  # builds compete for their cores, and one that is cut short starts over
+# Without a GPU, nvcc takes `-arch=native` for its oldest architecture, and only warns.
+_NATIVE_ARCHITECTURE = re.compile(rb"-(?:arch|gpu-architecture)\W+native")
 _DESCRIBE_GPU = """\
 from kerneljudge.worker import building
 
@@ -85,31 +87,27 @@ class Builder:
         self._precompiler = threading.Thread(target=self._precompile_header, daemon=True)
         self._starting = threading.Lock()
 
-    def build(self, job: Job, gpu: Gpu | None, stopped: Stopped) -> Built:
-        """Only a compiler's error is final. The job meets any other failure again."""
+    def build(self, job: Job, gpu: Gpu | None, stopped: Stopped) -> bool:
         with self._starting:
             if has_extension(job) and self._precompiler.ident is None:
                 self._precompiler.start()
-        with contextlib.closing(Output()) as output:
-            try:
-                with self._cores_held(stopped):
-                    return self._build(job, gpu, stopped, Log(output.fileno()))
-            except (Fault, OSError) as error:
-                printed = output.take()
-                if not _is_compiler_error(str(error), printed):
-                    _log.debug("a build ended early: %s", error)
-                    return Built()
-                outcome = failed(job, SubmissionFault(Reason.IMPORT_ERROR, str(error)))
-                return Built(failure=replace(outcome, output=printed))
+        try:
+            with contextlib.closing(Output()) as output, self._cores_held(stopped):
+                return self._build(job, gpu, stopped, Log(output.fileno()))
+        except (Fault, OSError) as error:
+            _log.debug("a build ended early: %s", error)
+            return False
 
     def wait(self) -> None:
         """Call it once the executor is closing."""
         if self._precompiler.is_alive():
             self._precompiler.join()
 
-    def _build(self, job: Job, gpu: Gpu | None, stopped: Stopped, log: Log) -> Built:
+    def _build(self, job: Job, gpu: Gpu | None, stopped: Stopped, log: Log) -> bool:
         if job.submission is None or stopped() or (gpu and not gpu.capability):
-            return Built()
+            return False
+        if any(map(_NATIVE_ARCHITECTURE.search, job.submission.files.values())):
+            return False
         settings, entry = Settings.from_environment(), job.submission.entry_point
         steps = {"kerneljudge_gpu.py": _DESCRIBE_GPU.format(gpu=gpu) if gpu else ""}
         if with_triton := bool(gpu and has_triton(job) and not has_extension(job)):
@@ -123,14 +121,15 @@ class Builder:
         with contextlib.closing(worker), _dismissed_when(stopped, worker):
             must_confine = job.require_sandbox or settings.require_sandbox
             if missing_promises(worker.protections()) and must_confine:
-                return Built()
+                return False
             if with_triton:
                 worker.preload(["torch._dynamo"])  # meta tensors need it, and it asks about the GPU
             worker.preload(["kerneljudge_gpu"])
-            worker.load(entry, job.timeout_s or settings.timeout_s)
+            factor = 1 if with_triton else _TIMEOUT_FACTOR
+            worker.load(entry, factor * (job.timeout_s or settings.timeout_s))
             if with_triton:
                 worker.preload(["kerneljudge_triton"])
-            return Built(has_triton_kernels=with_triton)
+            return True
 
     @contextlib.contextmanager
     def _cores_held(self, stopped: Stopped) -> Iterator[None]:
@@ -175,13 +174,6 @@ def _precompile(headers: Path, cores: Sequence[int], lifeline: int) -> None:
     os.sched_setaffinity(0, cores)
     threading.Thread(target=end_with_executor, daemon=True).start()
     extensions.precompile(headers)
-
-
-def _is_compiler_error(message: str, printed: str) -> bool:
-    said = message + printed
-    is_crowded = _CROWDED_OUT.search(said) or sharing.EXHAUSTION.search(said)
-    is_build = "Error building extension" in message
-    return is_build and bool(_COMPILER_ERROR.search(said)) and not is_crowded
 
 
 @contextlib.contextmanager

@@ -9,7 +9,6 @@ from kerneljudge.executors import gpus
 from kerneljudge.executors.base import (
     CPU,
     Attempt,
-    Built,
     CaseListener,
     Executor,
     Outcome,
@@ -50,7 +49,7 @@ class LocalExecutor(Executor):
     def builders(self) -> int:
         return self._builder.capacity
 
-    def build(self, job: Job, *, stop: threading.Event | None = None) -> Built:
+    def build(self, job: Job, *, stop: threading.Event | None = None) -> bool:
         gpu = next((gpu for gpu in self._gpus if gpu.kind == job.device), None)
         return self._builder.build(job, gpu, self._stopped_by(stop))
 

@@ -8,7 +8,11 @@ from kerneljudge.results import Failure
 from kerneljudge.wire.host_memory import usable_bytes
 
 EXHAUSTION = re.compile(r"out of memory|OutOfMemory|MemoryError|ALLOC_FAILED|allocate memory")
-_CROWDING = re.compile(r"SIGKILL|busy or unavailable|temporarily unavailable|KERNELJUDGE_TIMEOUT")
+_CROWDING = re.compile(
+    r"SIGKILL|Killed|No space left|busy or unavailable|temporarily unavailable|KERNELJUDGE_TIMEOUT"
+    # cuBLAS, cuDNN and cuSOLVER say these when they have no memory for a handle or a workspace.
+    r"|_STATUS_(?:NOT_INITIALIZED|INTERNAL_ERROR|EXECUTION_FAILED)|unable to find an engine"
+)
 _SCARCITY = (Reason.OUT_OF_MEMORY, Reason.PROCESS_LIMIT, Reason.TIMEOUT)
 _MOST_JOBS = 16
 _BYTES_PER_JOB = 3 << 30

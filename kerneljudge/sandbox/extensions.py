@@ -1,8 +1,7 @@
 """Makes torch's C++ extensions, such as `load_inline`'s, cheaper to build.
 
-nvcc runs through nvcc.sh. The C++ compiler finds a precompiled torch/extension.h on CPATH, and
-ignores it if the flags differ. That header serves every submission, so only a process that runs
-none of them writes it.
+The C++ compiler finds a precompiled torch/extension.h on CPATH, and ignores it if the flags differ.
+That header serves every submission, so only a process that runs none of them writes it.
 """
 
 import contextlib
@@ -10,14 +9,12 @@ import fcntl
 import hashlib
 import importlib.util
 import os
-import shlex
 import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from kerneljudge.sandbox.folders import remove_tree, remove_unused
-from kerneljudge.sandbox.view import PACKAGE
 
 _HEADER = "torch/extension.h"
 # GCC uses a precompiled header only for a file's first include. A second one finds this text.
@@ -46,10 +43,7 @@ def header_folder(cache_root: Path) -> Path:
 
 def environment(headers: Path) -> dict[str, str]:
     search = filter(None, [os.environ.get("CPATH"), str(headers)])
-    return {
-        "CPATH": os.pathsep.join(search),
-        "PYTORCH_NVCC": shlex.join(["sh", str(PACKAGE / "sandbox" / "nvcc.sh")]),
-    }
+    return {"CPATH": os.pathsep.join(search)}
 
 
 def is_precompiled(headers: Path) -> bool:
@@ -85,5 +79,7 @@ def precompile(headers: Path) -> None:
             # ninja lists a target in its log only once it is complete.
             if built.name in Path(folder, ".ninja_log").read_text():
                 source.write_text(_FORWARD)
+                # If it were newer than a build that is under way, ninja would repeat that build.
+                os.utime(source, (1, 1))
                 source.replace(headers / _HEADER)
                 built.replace(headers / f"{_HEADER}.gch")

@@ -74,7 +74,10 @@ class Policy:
         return gaps + self.isolation.remedy
 
     def without_gpu(self) -> "Policy":
-        return replace(self, view=replace(self.view, devices=list(PLAIN_DEVICES)))
+        """The variable serves where the sandbox can't hide a device."""
+        environment = {**self.environment, "CUDA_VISIBLE_DEVICES": ""}
+        view = replace(self.view, devices=list(PLAIN_DEVICES))
+        return replace(self, view=view, environment=environment)
 
 
 def missing_promises(protections: Sequence[str]) -> list[str]:

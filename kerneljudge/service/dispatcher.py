@@ -200,16 +200,15 @@ class Dispatcher:
         if upload and not claim.rerun and not claim.faults:
             self._metrics.wait.labels(claim.gpu).observe(claim.started - upload.created)
         job = self._job_for(claim, upload)
-        if (outcome := self._build(job, activity)) is None:
-            with self._metrics.run.labels(claim.gpu).time():
-                listener = partial(activity.begin, job)
-                outcome = self._executor.run(job, stop=activity.stop, listener=listener)
+        self._build(job, activity)
+        with self._metrics.run.labels(claim.gpu).time():
+            listener = partial(activity.begin, job)
+            outcome = self._executor.run(job, stop=activity.stop, listener=listener)
         return [(upload.id if upload else 0, outcome)]
 
-    def _build(self, job: Job, activity: Activity) -> Outcome | None:
-        """Returns the job's outcome if the compiler refuses it."""
+    def _build(self, job: Job, activity: Activity) -> None:
         if not (job.submission and builds.has_extension(job) and self._executor.builders()):
-            return None
+            return
         activity.is_building, cache = True, build_cache_name(job, job.submission)
         # A user may send one file twice, and only one job at a time may fill its cache.
         while not (activity.cache or activity.stop.is_set() or self._stopping.is_set()):
@@ -218,9 +217,8 @@ class Dispatcher:
                     self._news.wait(TICK_S)
                 else:
                     activity.cache = cache
-        built = self._executor.build(job, stop=activity.stop)
+        self._executor.build(job, stop=activity.stop)
         activity.is_building = False
-        return built.failure
 
     def _run_finals(self, activity: Activity) -> Outcomes:
         claim, outcomes = activity.claim, []

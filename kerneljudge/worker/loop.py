@@ -52,6 +52,7 @@ class Loop:
         self.channel = channel
         self.folder, self.pid = os.getcwd(), os.getpid()
         self.device: WorkerDevice
+        self.poisoned = torch.device("cpu")  # a build loads the submission with no device attached
         self.name = ""
         self.kernel: Callable[[Any], Any]
         self.after_call: Callable[[], None]
@@ -71,6 +72,7 @@ class Loop:
                     write_files(files, Path(self.folder))
                 case Attach(device):
                     self.device = open_device(torch.device(device), fds[0])
+                    self.poisoned = self.device.device
                     self.channel.send("attached")
                 case MeasureLaunch():
                     self.channel.send("launch-cost", launch_ns=self.device.launch_ns())
@@ -80,7 +82,7 @@ class Loop:
                         importlib.import_module(name)
                     self.channel.send("preloaded")
                 case Load(entry_point):
-                    with poisoning(self.device.device):
+                    with poisoning(self.poisoned):
                         self.load(entry_point)
                     self.channel.send("loaded")
                 case Trim():

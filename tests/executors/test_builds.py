@@ -1,21 +1,21 @@
 import ctypes.util
 import os
-import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from executor_support import ECHO, wait_until
-from kerneljudge.executors import builds, gpus
-from kerneljudge.executors.base import Built
+from kerneljudge.errors import Owner, Reason
+from kerneljudge.executors import builds, gpus, sharing
 from kerneljudge.executors.selection import open_executor
 from kerneljudge.problem.formats import read_problem
+from kerneljudge.results import Failure
 from kerneljudge.sandbox import extensions, forks
+from kerneljudge.sandbox.folders import open_cache
 from kerneljudge.sandbox.policy import base_environment
-from kerneljudge.sandbox.view import PACKAGE
 from support import ROOT, portable_job
 
 H100 = gpus.Gpu("GPU-0", "NVIDIA H100", (9, 0))
@@ -36,6 +36,7 @@ try:
 except PermissionError:
     pass
 found = torch.cuda.get_device_capability(), os.sched_getaffinity(0), os.nice(0)
+assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
 open(os.environ["CUDA_CACHE_PATH"], "w").write(f"{found} {glob.glob('/dev/nvidia*')}")
 """
 
@@ -55,17 +56,26 @@ def executor():
 
 def test_a_job_uses_what_its_build_made(executor, cache):
     job = portable_job(executor, INLINE.replace("VALUE", "42"), ECHO)
-    assert executor.build(job) == Built()
+    assert executor.build(job)
     (library,) = cache.rglob("answer.so")
     built_at = library.stat().st_mtime_ns
     assert executor.run(job).result.tests[0].message.split()[1] == f"42,{built_at}"
 
 
-def test_only_a_compilers_error_is_final(executor):
-    failure = executor.build(portable_job(executor, INLINE)).failure.result.failure
-    assert (failure.owner, failure.reason) == ("submission", "import-error")
-    assert "VALUE" in failure.message
-    assert executor.build(portable_job(executor, "raise RuntimeError('no GPU')")) == Built()
+def test_a_compilers_error_in_a_build_costs_only_time(executor):
+    asks_elsewhere = INLINE.replace("no_implicit", "extra_cflags=flags, no_implicit")
+    source = f"import os\nflags = ['-DVALUE=5'] * (os.nice(0) < 19)\n{asks_elsewhere}"
+    if os.nice(0) == 19:
+        pytest.skip("the submission tells a build by its priority")
+    job = portable_job(executor, source, ECHO)
+    assert not executor.build(job)
+    assert " 5," in executor.run(job).result.tests[0].message
+
+
+@pytest.mark.parametrize("flags", ["'-arch=native'", "'--gpu-architecture', 'native'"])
+def test_a_source_that_has_nvcc_look_at_the_gpu_is_left_to_its_job(executor, cache, flags):
+    assert not executor.build(portable_job(executor, f"flags = [{flags}]\n{REPORTS}"))
+    assert not any(cache.glob("builds/*"))
 
 
 def test_a_build_keeps_to_its_cores_and_knows_the_gpu_without_reaching_it(
@@ -88,20 +98,27 @@ def test_a_build_without_spare_cores_keeps_timing_out_until_it_is_stopped(execut
         with pytest.raises(Exception, match="interrupted"), gpus.hold(None, stopped=lambda: True):
             pass
         stop.set()
-        assert building.result(timeout=40) == Built()
+        assert not building.result(timeout=40)
 
 
-def test_no_submission_can_write_the_shared_header(executor, cache):
-    writes = """
+def test_no_submission_can_write_the_shared_header_or_reach_another_cache(executor, cache):
+    other = Path(open_cache(cache, "0" * 32), "built")
+    other.touch()
+    writes = f"""
         import os  # cpp_extension
         folder = os.environ["CPATH"].split(":")[-1] + "/torch"
-        try:
-            open(folder + "/extension.h", "w")
-        except OSError:
-            custom_kernel = lambda data: os.path.isdir(folder)
+        def may(path, mode):
+            try:
+                return bool(open(path, mode))
+            except OSError:
+                return False
+        assert os.path.isdir(folder) and not may(folder + "/extension.h", "w")
+        assert not may({str(other)!r}, "r") and not may({str(other)!r}, "a")
+        custom_kernel = lambda data: "confined"
     """
-    result = executor.run(portable_job(executor, writes, ECHO)).result
-    assert result.tests[0].message.split()[1] == "True"
+    job = portable_job(executor, writes, ECHO)
+    assert executor.build(job)
+    assert executor.run(job).result.tests[0].message.split()[1] == "confined"
     assert not any(cache.rglob("extension.h"))
 
 
@@ -114,6 +131,7 @@ def test_the_precompiled_header_fits_an_extension(cache, tmp_path, monkeypatch):
     headers = extensions.header_folder(cache)
     variables = base_environment()
     forks.fork(extensions.precompile, headers, descriptors=[], environment=variables).join(100)
+    assert (headers / "torch" / "extension.h").stat().st_mtime < header.stat().st_mtime
     header.write_text("")
     monkeypatch.setenv("CPATH", f"{headers}:{header.parent.parent}")
     includes_twice = INLINE.replace("'extern", "'#include <torch/extension.h>\\nextern")
@@ -123,24 +141,6 @@ def test_the_precompiled_header_fits_an_extension(cache, tmp_path, monkeypatch):
     assert " 7," in result.tests[0].message, result.failure
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_nvcc_reads_the_full_header_only_if_the_file_needs_it(tmp_path):
-    (tmp_path / "torch").mkdir()
-    (tmp_path / "torch" / "types.h").write_text("#define TENSORS\n")
-    (tmp_path / "torch" / "extension.h").write_text("#include <torch/types.h>\n#define LAYERS\n")
-
-    def headers_for(needed):
-        source = f"#include <torch/extension.h>\n#ifndef {needed}\n#error no {needed}\n#endif\n"
-        (tmp_path / "cuda.cu").write_text(source)
-        command = ["sh", PACKAGE / "sandbox" / "nvcc.sh", "-isystem", tmp_path, "-M", "cuda.cu"]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        return done.returncode == 0, "light_headers" in done.stdout, "#error" in done.stderr
-
-    assert headers_for("TENSORS") == (True, True, False)
-    assert headers_for("LAYERS") == (True, False, False)
-    assert headers_for("OTHER") == (False, False, True)
-
-
 @pytest.mark.skipif(not ctypes.util.find_library("cuda"), reason="Triton links to CUDA's driver")
 def test_triton_kernels_are_compiled_without_a_gpu(executor, cache):
     pytest.importorskip("triton")
@@ -148,5 +148,18 @@ def test_triton_kernels_are_compiled_without_a_gpu(executor, cache):
     source = problem.templates["Triton"].read_bytes()
     job = portable_job(executor, case="size: 4096; seed: 1")
     job = replace(job, problem=problem, submission=problem.submission(source))
-    assert builds.Builder([], lambda: False).build(job, H100, lambda: False).has_triton_kernels
+    assert builds.Builder([], lambda: False).build(job, H100, lambda: False)
     assert len([*cache.rglob("_axpy.cubin")]) == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "may_be_crowded"),
+    [
+        ("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`", True),
+        ("c++: fatal error: Killed signal terminated program cc1plus", True),
+        ("cuda.cu(3): error: identifier is undefined", False),
+    ],
+)
+def test_a_failure_that_a_neighbour_can_cause_is_not_final(message, may_be_crowded):
+    failure = Failure(Owner.SUBMISSION, Reason.EXCEPTION, message)
+    assert sharing.neighbour_may_explain(failure) == may_be_crowded

@@ -7,7 +7,6 @@ import pytest
 from hosting import script, sqlite_only, until
 from sqlalchemy.exc import OperationalError
 
-from kerneljudge.executors.base import Built
 from kerneljudge.service import dispatcher
 from kerneljudge.service.queue import Queue
 from kerneljudge.service.statuses import Status
@@ -43,7 +42,6 @@ def test_other_jobs_run_during_a_build_and_one_source_builds_once_at_a_time(site
     def build(job, stop):
         building.append(job)
         done.wait(60)
-        return Built()
 
     monkeypatch.setattr(site.executor, "builders", lambda: 2)
     monkeypatch.setattr(site.executor, "build", build)

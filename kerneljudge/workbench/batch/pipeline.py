@@ -172,11 +172,9 @@ class Pipeline:
 
     def _build(self, candidate: _Candidate) -> None:
         built = self._executor.build(candidate.job, stop=candidate.stop)
-        candidate.is_compiled = built.has_triton_kernels
-        if built.failure:
-            self._finish(candidate, Judgement.of(built.failure))
-        else:
-            self._make_ready(candidate)
+        # An extension's build only imports the submission, whose first call may compile more.
+        candidate.is_compiled = built and not builds.has_extension(candidate.job)
+        self._make_ready(candidate)
 
     def _make_ready(self, candidate: _Candidate) -> None:
         with self._change:

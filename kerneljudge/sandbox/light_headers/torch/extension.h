@@ -1,3 +1,0 @@
-// Stands in for torch's header in nvcc's first attempt at a file; see ../../nvcc.sh.
-#pragma once
-#include <torch/types.h>
