@@ -11,6 +11,7 @@ from kerneljudge.problem.cases import Case
 from kerneljudge.problem.checking.comparison import (
     MISMATCH_PREFIX,
     compare,
+    is_dense,
     is_exact_match,
     leaves_of,
 )
@@ -46,12 +47,12 @@ def checked_reference_output(problem: Problem, case: Case, input_seed: InputSeed
     if not problem.has_reference:
         return None
     names = problem.names
-    nan_is_a_fault = not problem.allows_nan and not _has_nan(data)
+    nan_is_a_fault = not problem.allows_nan and not _has_nan(pack(data).tensors)
     answer = problem.answer(data)
     had_graph = any(getattr(leaf, "grad_fn", None) for leaf in leaves_of(answer))
     answer = _without_graph(answer)
     del data
-    if nan_is_a_fault and _has_nan(answer):
+    if nan_is_a_fault and _has_nan(_dense_tensors(answer)):
         raise ProblemFault(
             Reason.BROKEN_PROBLEM,
             f"{names.reference} gives NaN for an input that has none. "
@@ -105,7 +106,7 @@ def examine_mismatch(
     if answer is None:
         return _unwritten_parts(output)
     try:
-        dtypes = (tensor.dtype for tensor in pack(answer).tensors)
+        dtypes = (tensor.dtype for tensor in _dense_tensors(answer))
         tolerance = max((_TOLERANCE.get(dtype, _DEFAULT_TOLERANCE) for dtype in dtypes), default=0)
         lines = compare(output, answer, rtol=tolerance, atol=tolerance, max_print=3).mismatches
     except (RuntimeError, TypeError):
@@ -119,8 +120,9 @@ def _unwritten_parts(output: Any) -> str:
     lines = []
     tensors = [leaf for leaf in leaves_of(output) if isinstance(leaf, torch.Tensor)]
     for index, tensor in enumerate(tensors):
-        if tensor.itemsize == 1:
-            tensor = tensor.view(torch.uint8)
+        # Torch has no `where` for packed types, and 2.11 has none for unsigned ones.
+        if tensor.itemsize == 1 or not (tensor.is_floating_point() or tensor.is_complex()):
+            tensor = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
         unwritten = poisoned(tensor)
         # Narrow values equal the pattern by chance, but not this many of them.
         if int(unwritten.sum()) > (0 if tensor.itemsize >= 4 else tensor.numel() / 16):
@@ -171,9 +173,15 @@ def _without_graph(value: Any) -> Any:
     return copy.deepcopy(value, detached) if detached else value
 
 
-def _has_nan(value: Any) -> bool:
+def _dense_tensors(answer: Any) -> list[torch.Tensor]:
+    """Unlike an input, an answer need not be something that pickle takes."""
+    tensors = (leaf for leaf in leaves_of(answer) if isinstance(leaf, torch.Tensor))
+    return [tensor for tensor in tensors if is_dense(tensor) and not tensor.is_meta]
+
+
+def _has_nan(tensors: list[torch.Tensor]) -> bool:
     return any(
         bool(tensor.isnan().any())
-        for tensor in pack(value).tensors
+        for tensor in tensors
         if tensor.is_complex() or (tensor.is_floating_point() and tensor.itemsize > 1)
     )

@@ -25,9 +25,9 @@ _GRAPH_ADVICE = (
 )
 _STATE_ADVICE = (
     "A worker gets only a copy of the input, and none of the state that the generator left in its "
-    "module. Only values come back: no autograd history, no identity or aliasing, and no classes "
-    "but the problem's own dataclasses and named tuples. Pass all that is needed in the input, and "
-    "return plain tensors."
+    "module or in a torch.Generator. Only values come back: no autograd history, no identity or "
+    "aliasing, and no classes but the problem's own dataclasses and named tuples. Pass all that is "
+    "needed in the input, as tensors, and return plain tensors."
 )
 _LIMIT_ADVICE = "A worker has the problem's code but no data files, and limits on time and memory."
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kerneljudge.problem.checking.comparison import is_exact_match, leaves_of
+from kerneljudge.problem.checking.comparison import is_dense, is_exact_match, leaves_of
 from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES, blocks
 
 _SAMPLE_SIZE = 4096
@@ -16,11 +16,14 @@ _SAMPLE_SIZE = 4096
 def tensors_of(value: Any) -> list[torch.Tensor]:
     """The dense tensors, in order, each once."""
     found = (leaf for leaf in leaves_of(value) if isinstance(leaf, torch.Tensor))
-    return list({id(tensor): tensor for tensor in found if tensor.layout == torch.strided}.values())
+    return list({id(tensor): tensor for tensor in found if is_dense(tensor)}.values())
 
 
 def map_tensors(value: Any, change: Callable[[torch.Tensor], object]) -> Any:
-    return copy.deepcopy(value, {id(tensor): change(tensor) for tensor in tensors_of(value)})
+    """Changes the dense tensors. The others are cloned, since deepcopy refuses most of them."""
+    found = {id(leaf): leaf for leaf in leaves_of(value) if isinstance(leaf, torch.Tensor)}
+    new = {key: change(each) if is_dense(each) else each.clone() for key, each in found.items()}
+    return copy.deepcopy(value, new)
 
 
 def _numeric(tensor: torch.Tensor) -> torch.Tensor:

@@ -35,7 +35,7 @@ from kerneljudge.wire.messages import (
 )
 from kerneljudge.wire.outputs import UnsupportedOutput
 from kerneljudge.worker.device import WorkerDevice
-from kerneljudge.worker.poisoning import poisoning
+from kerneljudge.worker.poisoning import poisoning, with_poisoning
 from kerneljudge.worker.profiling import profiled
 from kerneljudge.worker.round_outputs import RoundOutputs
 
@@ -131,7 +131,7 @@ class Loop:
         if options.separate_inputs:
             kernel = with_own_memory(kernel)
         if options.poison:
-            kernel = poisoning(device.device)(kernel)
+            kernel = with_poisoning(kernel, device.device)
         if options.profiler:
             kernel = profiled(kernel, self.name, options.profiler, device, findings)
 

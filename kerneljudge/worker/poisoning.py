@@ -8,7 +8,7 @@ import contextlib
 import ctypes
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -28,6 +28,16 @@ def poisoning(device: torch.device) -> Iterator[None]:
         yield
 
 
+def with_poisoning(kernel: Callable[[Any], Any], device: torch.device) -> Callable[[Any], Any]:
+    """As a decorator, `poisoning` would put contextlib's frame in a submission's traceback."""
+
+    def call(data: Any) -> Any:
+        with poisoning(device):
+            return kernel(data)
+
+    return call
+
+
 @contextlib.contextmanager
 def _junk_filling() -> Iterator[None]:
     """Torch's CPU allocator has a switch for this, which only C++ exposes."""
@@ -45,6 +55,7 @@ def _junk_filling() -> Iterator[None]:
 
 @contextlib.contextmanager
 def filling_empty_tensors(backend: str) -> Iterator[None]:
+    _hide_from_compile(_allocate)
     library = torch.library.Library("aten", "IMPL")
     try:
         with warnings.catch_warnings(action="ignore"):  # torch warns of any replaced kernel
@@ -56,6 +67,16 @@ def filling_empty_tensors(backend: str) -> Iterator[None]:
         yield
     finally:
         library._destroy()
+
+
+def _hide_from_compile(function: Callable[..., Any]) -> None:
+    """After a graph break, torch.compile would trace the hook as if it were the submission's code.
+
+    torch.compiler.disable does the same, but takes seconds to import.
+    """
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
 def _allocate(original: Any, keys: Any, *args: Any, **kwargs: Any) -> torch.Tensor:

@@ -1,9 +1,12 @@
 """A copy of the reference is never the submission's fault, and a mistake in --set is nobody's."""
 
 import pytest
+import torch
 
+import commands
 from kerneljudge.judge import review
 from kerneljudge.settings import Settings
+from kerneljudge.wire.outputs import UnsupportedOutput, describe
 from kerneljudge.workbench.request import Request, make_job
 from support import DOUBLES, DOUBLING, ONE_CASE, evaluation_of, judge
 
@@ -48,9 +51,6 @@ UNSOUND = {
         "random numbers",
     ),
     "sparse": (problem("x.to_sparse()"), "to_dense()"),
-    "subclass": (problem("x.as_subclass(T)", before="class T(torch.Tensor): ..."), "plain torch"),
-    "numpy": (problem("x.numpy()"), "torch.from_dlpack"),
-    "set": (problem("{1, 2}"), "returned a set"),
     "no unpickling, no reference": (
         problem("x", "Odd()", before="class Odd:\n    __reduce__ = lambda _: (int, ('x',))")
         + "helper = ref_kernel\ndel ref_kernel",
@@ -70,8 +70,57 @@ def test_the_problem_is_told_what_cannot_cross(tmp_path, name):
     assert result.tests[0].failure == result.failure
 
 
+@pytest.mark.parametrize(
+    ("answer", "says"),
+    [
+        (torch.ones(2).as_subclass(type("Tagged", (torch.Tensor,), {})), "plain torch"),
+        (torch.ones(2).numpy(), "torch.from_dlpack"),
+        ({1, 2}, "returned a set"),
+        (1j, "real numbers"),
+    ],
+)
+def test_other_answers_are_refused_as_a_sparse_one_is(answer, says):
+    with pytest.raises(UnsupportedOutput, match=says):
+        describe(answer, id)
+
+
 def test_a_benchmark_is_reviewed_too(tmp_path):
     assert judge(tmp_path, COPY, UNSOUND["sparse"][0], mode="benchmark").failure.owner == "problem"
+
+
+def write_task(folder, reference, submission):
+    (folder / "reference.py").write_text(reference)
+    (folder / "submission.py").write_text(submission)
+    (folder / "task.yml").write_text(
+        'files: [{name: submission.py, source: "@SUBMISSION@"},'
+        " {name: reference.py, source: reference.py}]\n"
+        "tests: [{size: 64, seed: 1}]\nbenchmarks: [{size: 64, seed: 1}]"
+    )
+
+
+@pytest.mark.parametrize(
+    "command", ["compare . submission.py submission.py", "roofline . --baselines none"]
+)
+def test_the_tools_are_reviewed_too(tmp_path, command):
+    write_task(tmp_path, UNSOUND["sparse"][0], COPY)
+    report = commands.kerneljudge(*command.split(), cwd=tmp_path).stdout
+    assert "the problem's fault" in report
+    assert "ref_kernel's answer can't leave a worker" in report
+
+
+def test_a_reference_that_raises_shows_only_its_own_traceback(tmp_path):
+    write_task(tmp_path, problem("1 / 0"), COPY)
+    report = commands.kerneljudge("audit", ".", "--quick", cwd=tmp_path).stdout
+    assert "ref_kernel itself raises" in report
+    assert report.count("Traceback") == 1
+
+
+def test_an_answer_need_not_be_picklable(tmp_path):
+    reference = problem("namedtuple('Pair', 'a b')(x * 2, x)", check=MATCHES)
+    reference += "from collections import namedtuple"
+    assert judge(tmp_path, "custom_kernel = lambda x: (x, x)", reference).failure.reason == (
+        "wrong-answer"
+    )
 
 
 def test_a_syntax_error_stays_the_submissions(tmp_path):
@@ -129,11 +178,6 @@ def test_a_submission_cannot_reach_what_is_remembered(tmp_path):
     ],
 )
 def test_a_mistake_in_set_is_a_usage_error(tmp_path, assignment, change, reason):
-    (tmp_path / "reference.py").write_text(DOUBLING + change)
-    (tmp_path / "submission.py").write_text(DOUBLES)
-    (tmp_path / "task.yml").write_text(
-        'files: [{name: submission.py, source: "@SUBMISSION@"},'
-        " {name: reference.py, source: reference.py}]\ntests: [{size: 64, seed: 1}]"
-    )
+    write_task(tmp_path, DOUBLING + change, DOUBLES)
     job = make_job(Request(mode="test", problem=tmp_path, assignments=[assignment]))
     assert evaluation_of(job).run().failure.reason == reason

@@ -1,5 +1,6 @@
 """The ready checkers, and the promise that no comparison raises."""
 
+import enum
 import itertools
 import math
 
@@ -136,3 +137,20 @@ def test_argmax_may_take_any_largest(dim, wrap):
     check = make_checker(lambda x: x.argmax(dim), Indices(lambda x: x, dim=dim))
     passing = [at for at in range(5) if check(SCORES, torch.tensor(wrap(at)).int())[0]]
     assert passing == [0, 2]
+
+
+def test_enums_and_answers_that_contain_themselves_are_compared_without_raising():
+    mode = enum.Enum("Mode", "FAST EXACT")
+    assert compare(mode.FAST, mode.FAST).mismatches == []
+    assert "Mode.EXACT" in compare(mode.EXACT, mode.FAST).mismatches[0]
+    loop = []
+    loop.append(loop)
+    assert "contains itself" in compare(loop, loop).mismatches[0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.uint32], ids=str)
+def test_indices_take_scores_that_torch_cannot_gather(dtype):
+    scores = torch.tensor([1, 4, 4, 2]).to(dtype)
+    check = make_checker(lambda _: torch.tensor([1, 2]), Indices(lambda x: x, ordered=False))
+    assert check(scores, torch.tensor([2, 1]))[0]
+    assert not check(scores, torch.tensor([2, 3]))[0]

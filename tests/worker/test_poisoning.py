@@ -1,12 +1,13 @@
 """Memory that a kernel never wrote fails a test, and timed rounds fill nothing."""
 
 import dataclasses
+import re
 
 import pytest
 import torch
 
 from kerneljudge.wire.poison import poisoned
-from kerneljudge.worker.poisoning import filling_empty_tensors
+from kerneljudge.worker.poisoning import _allocate, filling_empty_tensors
 from support import evaluation_of, judge, make_job, write_problem
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -45,9 +46,15 @@ def test_an_unwritten_part_fails_and_is_named(tmp_path, device):
 
 @pytest.mark.parametrize("change", ["", "del ref_kernel"])
 def test_it_is_named_for_a_problems_own_checker_too(tmp_path, change):
-    own = f"check_implementation = lambda x, y: (not y[256:].any(), 'no')\n{change}"
-    failure = judge(tmp_path, FORGETS_PADDING, PADDED + own, cases("cpu", "float32")).failure
-    assert "(the last 256); all of them are unwritten" in failure.detail
+    own = f"check_implementation = lambda x, y: (not y[256:].bool().any(), 'no')\n{change}"
+    result = judge(tmp_path, FORGETS_PADDING, PADDED + own, cases("cpu", "float32", "uint32"))
+    for case in result.tests:
+        assert "(the last 256); all of them are unwritten" in case.failure.detail
+
+
+def test_a_traceback_has_only_the_submissions_frames(tmp_path):
+    message = judge(tmp_path, "custom_kernel = lambda x: 1 / 0").failure.message
+    assert re.findall(r'File "(.*)"', message) == ["submission.py"]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -90,6 +97,17 @@ def test_the_hook_for_gpus_fills_every_kind_of_empty_tensor_until_it_is_removed(
     assert all(poisoned(tensor).all() for tensor in made)
     assert torch._C._dispatch_dump("aten::empty_strided") == before
     assert "(inactive)" not in before
+
+
+def test_torch_compile_does_not_trace_the_hook():
+    def kernel(x):
+        return torch.unique(x * 2)  # runs outside the graph, and allocates
+
+    with filling_empty_tensors("CPU"):
+        torch.compile(kernel, backend="eager")(torch.ones(3))
+    traced = torch._dynamo.convert_frame.input_codes
+    assert kernel.__code__ in traced
+    assert _allocate.__code__ not in traced
 
 
 @pytest.mark.gpu

@@ -3,6 +3,7 @@
 import cmath
 import copy
 import dataclasses
+import enum
 import functools
 import math
 import numbers
@@ -19,7 +20,7 @@ from kerneljudge.problem.checking.tolerance import NUMERIC_DTYPES, Tolerance, pe
 _DESCRIBED_PARTS = 4  # a verdict has to fit popcorn's 64 KiB pipe, many times over
 MISMATCH_PREFIX = "mismatch with the reference: "
 _LISTED_PARTS = 16
-_EXACT_KINDS = (str, bytes, set, frozenset, torch.dtype, torch.device)
+_EXACT_KINDS = (str, bytes, set, frozenset, enum.Enum, torch.dtype, torch.device)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +122,10 @@ def brief(checker: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 def pair_up(path: str, received: Any, expected: Any, tolerance: Tolerance) -> "_Pairing":
     pairing = _Pairing(tolerance)
-    pairing.add(path, received, expected)
+    try:
+        pairing.add(path, received, expected)
+    except RecursionError:
+        pairing.mismatches = [f"{path}: the reference's answer contains itself"]
     return pairing
 
 
@@ -145,22 +149,22 @@ class _Pairing:
             self._add_sequence(path, received, expected)
         elif isinstance(expected, numbers.Complex):
             self._add_number(path, received, expected)
-        elif (members := members_of(expected)) is not None:
-            self._add_mapping(path, members_of(received) or {}, members)
         elif expected is None or isinstance(expected, _EXACT_KINDS):
             if received != expected:
                 self._reject(path, reprlib.repr(received), reprlib.repr(expected))
+        elif (members := members_of(expected)) is not None:
+            self._add_mapping(path, members_of(received) or {}, members)
         else:
             self._refuse(path, kind)
 
     def _add_tensor(self, path: str, received: torch.Tensor, expected: torch.Tensor) -> None:
         numeric = {received.dtype, expected.dtype} <= NUMERIC_DTYPES
-        if not _is_dense(expected) or expected.is_meta:
+        if not is_dense(expected) or expected.is_meta:
             self._refuse(path, "a sparse, nested, quantized or meta tensor")
         # A subclass could redefine the very operations that compare it.
         elif type(received) not in (torch.Tensor, torch.nn.Parameter, type(expected)):
             self._reject(path, f"the subclass {type(received).__name__}", "a plain tensor")
-        elif not _is_dense(received):
+        elif not is_dense(received):
             self._reject(path, "a sparse, nested or quantized tensor", "a dense one")
         elif received.shape != expected.shape:
             self._reject(path, f"shape {list(received.shape)}", list(expected.shape))
@@ -206,7 +210,7 @@ class _Pairing:
         self.mismatches.append(f"{path}: got {got}, expected {wanted}")
 
 
-def _is_dense(tensor: torch.Tensor) -> bool:
+def is_dense(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
 
 

@@ -21,16 +21,23 @@ from kerneljudge.wire.poison import poisoned
 
 # `lint` and `audit` read a verdict's message, which reaches them however a checker is wrapped.
 TIED = "differ from the reference's but tie with them"
+_SAME_INDICES = "the indices match"
 ONE_TOO_MANY = "one more than the share allows"
 _SHARE = re.compile(r"\bshare=([\d.e-]*\d)")
 
 Verdict = tuple[bool, str]
 _INDEX_DTYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_UNSORTABLE_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2, torch.uint16, torch.uint32)
 
 
 def stated_share(message: str) -> float:
     """The smallest share of matching values that a verdict of `make_checker` says is enough."""
     return min(map(float, _SHARE.findall(message)), default=1.0)
+
+
+def states_ties_or_share(message: str) -> bool:
+    """Whether a passing verdict comes from rules that allow more than a tolerance does."""
+    return TIED in message or _SAME_INDICES in message or stated_share(message) < 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +105,8 @@ class Indices:
         if not isinstance(received, torch.Tensor) or received.dtype not in _INDEX_DTYPES:
             return False, f"{path}: expected a tensor of integers"
         got, wanted = (each.to(scores.device, torch.int64) for each in (received, expected))
+        if scores.dtype in _UNSORTABLE_DTYPES:
+            scores = scores.double()
         dim = self.dim or 0
         if self.dim is None:
             scores, got, wanted = scores.flatten(), got.flatten(), wanted.flatten()
@@ -118,7 +127,7 @@ class Indices:
         if result.mismatches:
             return False, "\n".join(result.mismatches)
         moved = int((got != wanted).sum())
-        return True, f"{path}: " + (f"{moved:,} indices {TIED}" if moved else "the indices match")
+        return True, f"{path}: " + (f"{moved:,} indices {TIED}" if moved else _SAME_INDICES)
 
 
 def make_checker(reference: Callable[[Any], Any], rules: Any) -> Callable[[Any, Any], Verdict]:

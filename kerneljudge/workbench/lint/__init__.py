@@ -7,6 +7,7 @@ from kerneljudge.errors import MachineFault, Owner, ProblemFault, Reason
 from kerneljudge.judge.review import fault_of_option
 from kerneljudge.judge.run import Run
 from kerneljudge.judge.stages import validate_cases
+from kerneljudge.problem.checking.rules import states_ties_or_share
 from kerneljudge.problem.guard import ProblemRaised, is_out_of_memory
 from kerneljudge.results import Check, Failure, Notice, WarningCode
 from kerneljudge.workbench.lint import (
@@ -71,7 +72,8 @@ def lint(run: Run) -> None:
     progress.checks.append(_checker_tested(progress.checks, subjects.values()))
     keys = next((each.output_keys for each in subjects.values() if each.spreads), [])
     spreads = [subject.spreads for subject in subjects.values()]
-    progress.checks.append(recommendation.recommend(spreads, keys))
+    has_rules = any(states_ties_or_share(each.verdict) for each in subjects.values())
+    progress.checks.append(recommendation.recommend(spreads, keys, has_rules))
     if not problem.has_reference:
         progress.warnings.append(_NO_REFERENCE)
     progress.checks.append(optional_names.check(job, problem))
@@ -133,7 +135,7 @@ def _ask_questions(subject: Subject, sample: in_worker.Sample | None) -> str:
         return without_reference.ask(subject, sample)
     if accepted is None:
         return "ref_kernel's own answer is unsound"
-    subject.has_right_answer = True
+    subject.has_right_answer, subject.verdict = True, accepted.message
     subject.prefer_copies(accepted.answer)
     wrong_answers.ask_wrong_answers(subject, accepted.answer, accepted.message, subject.answer)
     precision.ask_lower_precision(subject, accepted.answer)

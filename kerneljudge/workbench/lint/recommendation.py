@@ -54,21 +54,28 @@ def spread_of(values: torch.Tensor, others: Sequence[torch.Tensor], dtype: torch
     return Spread(float(errors.max()), tolerance, wrong)
 
 
-def recommend(cases: Sequence[Mapping[int, Spread]], keys: Sequence[Any]) -> Check:
-    """`cases` hold each float output's spread by position. `keys` name a flat answer's parts."""
+def recommend(cases: Sequence[Mapping[int, Spread]], keys: Sequence[Any], has_rules: bool) -> Check:
+    """`cases` hold each float output's spread by position. `keys` name a flat answer's parts.
+
+    With `has_rules`, the checker allows ties or a share, which a pasted line would take away.
+    """
     spreads = [entry for case in cases for entry in case.items()]
     if not spreads:
         return Check(_CHECK, "info", "there is no float output whose rounding could be measured")
     whole = _widest(spread for _, spread in spreads)
     each = [_widest(spread for at, spread in spreads if at == n) for n in range(len(keys))]
     if len({each[at] for at, _ in spreads if at < len(each)}) > 1:
-        line = f"make_checker(ref_kernel, {_rules(keys, each)})"
+        rules = _rules(keys, each)
+        line = f"check_implementation = make_checker(ref_kernel, {rules})"
     else:
-        line, each = f"make_match_reference(ref_kernel, {whole})", []
+        rules, each = f"Close({whole})", []
+        line = f"check_implementation = make_match_reference(ref_kernel, {whole})"
+    if has_rules:
+        line = f"keep each Indices and share, and give the float outputs the tolerances of {rules}"
     error = max(spread.error for _, spread in spreads)
     figures = {"rtol": whole.rtol, "atol": whole.atol, "honest_error": error}
     details = [
-        f"check_implementation = {line}",
+        line,
         f"wider arithmetic or another order of summation moves the answer by up to {error:.3g}",
     ]
     summary = "a tolerance for each output" if each else str(whole)

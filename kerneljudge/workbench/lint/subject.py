@@ -59,6 +59,7 @@ class Subject:
         self.input_varies = False
         self.answer_is_refused = False  # no submission could return the reference's kind of answer
         self.has_right_answer = False  # the checker has accepted one
+        self.verdict = ""  # what it said of the reference's
         self.spreads: dict[int, Spread] = {}  # by the position of each float output
         self.output_keys: list[Any] = []
         self.kept: Packed | None = None  # the case's own input, which no call is given

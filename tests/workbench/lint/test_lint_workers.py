@@ -43,6 +43,8 @@ def test_the_recipes_are_sound(tmp_path, recipe):
     result, checks = run(tmp_path, recipe)
     assert result.failure is None
     assert checks["reference-in-worker"].status == checks["rejects-dropped-tail"].status == "pass"
+    if "Indices(" in recipe:  # a line to paste would take the ties away
+        assert checks["recommended-tolerance"].details[0].startswith("keep each Indices")
 
 
 @pytest.mark.parametrize(
@@ -67,6 +69,17 @@ check_implementation = lambda x, y: (torch.equal(y.to_dense(), x.relu()), "")
     result, checks = run(tmp_path, sparse)
     assert failed(result) == {"reference-in-worker"}
     assert "to_dense()" in checks["reference-in-worker"].details[0]
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_sparse_input_is_sound(tmp_path):
+    sparse = """
+dense_input = generate_input
+generate_input = lambda n, seed: ((x := dense_input(n, seed)).relu().to_sparse_csr(), x)
+ref_kernel = lambda data: data[0] @ data[1]
+check_implementation = make_match_reference(ref_kernel, rtol=1e-4, atol=1e-4)
+"""
+    assert run(tmp_path, sparse)[0].failure is None
 
 
 def test_a_reference_that_reads_private_data_is_sound(tmp_path):
