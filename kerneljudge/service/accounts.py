@@ -16,8 +16,9 @@ from kerneljudge.service.schema import boards, invites, members, sessions, users
 
 MAX_NAME_CHARS = 64
 SESSION_S = 14 * 86400
-# Persian, Indic scripts, Mongolian and emoji need these, though they print nothing themselves.
-_JOINERS = dict.fromkeys([0x200C, 0x200D, 0x180E])
+# These print nothing, but names have them: joiners in Persian, Indic scripts, Mongolian and emoji,
+# word breaks in Thai and Khmer, and direction marks in Arabic and Hebrew.
+_INVISIBLE = dict.fromkeys([0x200C, 0x200D, 0x180E, 0x2060, 0x200B, 0x200E, 0x200F, 0x061C])
 
 _BY_KEY = select(users.c.id, users.c.name).where(users.c.key_hash == bindparam("hash"))
 _BY_SESSION = (
@@ -35,7 +36,7 @@ class User:
 
 def fold(name: str) -> str:
     """Names that fold alike are the same name."""
-    return unicodedata.normalize("NFKC", name.translate(_JOINERS)).casefold()
+    return unicodedata.normalize("NFKC", name.translate(_INVISIBLE)).casefold()
 
 
 def digest(secret: str) -> str:
@@ -145,7 +146,7 @@ def redeem(connection: Connection, user: User, code: str, *, is_new: bool = Fals
 
 def _clean(name: str) -> str:
     name = " ".join(name.split())
-    visible = name.translate(_JOINERS).strip()
+    visible = name.translate(_INVISIBLE).strip()
     if not visible or len(name) > MAX_NAME_CHARS or not visible.isprintable():
         raise Refusal(f"a name needs 1 to {MAX_NAME_CHARS} printable characters")
     return name

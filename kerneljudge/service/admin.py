@@ -79,18 +79,22 @@ class Admin:
         self._change(board, restricted=restricted)
 
     def set_deadline(self, board: str, when: str) -> str:
-        words = {"none": None, "now": time.time()}
+        word = when.strip().lower()
         try:
-            deadline = words[when] if when in words else parse_deadline(when).timestamp()
+            deadline = None if word in ("none", "now") else parse_deadline(when).timestamp()
         except ValueError as error:
             raise Refusal(str(error)) from None
         with self._database.write() as connection:
-            board_id = leaderboards.named(connection, board).id
-            leaderboards.change(connection, board_id, deadline=deadline)
-            rerun = reruns.latest(connection, board_id, Kind.FINALS)
+            found = leaderboards.named(connection, board)
+            if word == "now":  # closing a board twice must not withdraw its finals
+                deadline = (
+                    found.deadline if leaderboards.has_passed(found.deadline) else time.time()
+                )
+            leaderboards.change(connection, found.id, deadline=deadline)
+            rerun = reruns.latest(connection, found.id, Kind.FINALS)
             if rerun and rerun.state in ACTIVE and not leaderboards.has_passed(deadline):
-                reruns.undo(connection, leaderboards.numbered(connection, board_id), Kind.FINALS)
-            leaderboards.catch_up(connection, board_id)
+                reruns.undo(connection, leaderboards.numbered(connection, found.id), Kind.FINALS)
+            leaderboards.catch_up(connection, found.id)
         return "none" if deadline is None else times.readable(deadline)
 
     def deadline_warning(self, board: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import shlex
+import threading
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
@@ -11,7 +12,16 @@ from sqlalchemy import Connection
 
 from kerneljudge.executors.base import Executor
 from kerneljudge.job import MODES, Job
-from kerneljudge.service import accounts, datadir, history, intake, jobs, leaderboards, reruns
+from kerneljudge.service import (
+    accounts,
+    datadir,
+    download,
+    history,
+    intake,
+    jobs,
+    leaderboards,
+    reruns,
+)
 from kerneljudge.service.accounts import User, fold
 from kerneljudge.service.changes import Changes
 from kerneljudge.service.database import Database, open_database
@@ -50,6 +60,15 @@ class Contest:
         if database.file:
             self._private += [Path(f"{database.file}{end}") for end in ("", "-wal", "-shm")]
         self._allowed_gpus = {problem.name: self._allowed(problem) for problem in problems}
+        self._downloads: dict[str, bytes] = {}
+        self._packing = threading.Lock()
+
+    def download(self, problem: Problem) -> bytes:
+        """Packed once, since it may be large and anyone may ask for it."""
+        with self._packing:
+            if problem.name not in self._downloads:
+                self._downloads[problem.name] = download.as_zip(problem)
+            return self._downloads[problem.name]
 
     def problem(self, name: str) -> Problem:
         if problem := self.catalogue.problems.get(fold(name)):

@@ -49,6 +49,7 @@ class Activity:
 
     claim: Claim
     stop: threading.Event = field(default_factory=threading.Event)
+    job: Job | None = None  # once it is made; finals have several
     stage: str = ""  # empty until the first case begins, and always on a cluster
     case: int = 0  # counted from 1 in its stage
     cases: int = 0
@@ -199,7 +200,7 @@ class Dispatcher:
         upload = claim.uploads[0] if claim.uploads else None
         if upload and not claim.rerun and not claim.faults:
             self._metrics.wait.labels(claim.gpu).observe(claim.started - upload.created)
-        job = self._job_for(claim, upload)
+        activity.job = job = self._job_for(claim, upload)
         self._build(job, activity)
         with self._metrics.run.labels(claim.gpu).time():
             listener = partial(activity.begin, job)

@@ -4,6 +4,7 @@ A board has two: the one that is being served, and the one that its standings go
 only on a closed board, which a change must not outdate.
 """
 
+import math
 import time
 from typing import Any, TypeAlias
 
@@ -18,6 +19,23 @@ def of_board(connection: Connection, board_id: int) -> dict[int, Edition]:
     """By number, with the most recently served last."""
     query = select(editions).where(editions.c.board_id == board_id).order_by(editions.c.recency)
     return {edition.number: edition for edition in connection.execute(query)}
+
+
+def outdated(connection: Connection, board_id: int) -> set[int]:
+    """On a closed board, an edition that began after the deadline outdates nothing."""
+    board = connection.execute(select(boards).filter_by(id=board_id)).one()
+    return {
+        number
+        for number, edition in of_board(connection, board_id).items()
+        if number < board.edition
+        or (number > board.edition and edition.created < (board.deadline or math.inf))
+    }
+
+
+def by_precedence(connection: Connection, board_id: int) -> list[Edition]:
+    """The one whose runs count most is last. Serving an old one can't reorder a closed board's."""
+    old, known = outdated(connection, board_id), of_board(connection, board_id).values()
+    return sorted(known, key=lambda edition: edition.number not in old)
 
 
 def serve(connection: Connection, board_id: int, problem_hash: str, evaluator_hash: str) -> None:

@@ -91,7 +91,7 @@ def request_key(target: Target, code: bytes, nonce: str) -> str:
 
 def repeated(connection: Connection, user: User, key: str) -> int | None:
     query = select(submissions.c.id).filter_by(user_id=user.id, request_key=key, deleted=false())
-    return connection.scalar(query)
+    return connection.scalar(query.where(submissions.c.status != Status.CANCELLED))
 
 
 def accept(

@@ -22,7 +22,7 @@ class Record:
 def of_board(connection: Connection, board_id: int, gpu: str) -> list[Record]:
     found: list[Record] = []
     start, best_ns = 0, math.inf
-    known = list(editions.of_board(connection, board_id).values())
+    known = editions.by_precedence(connection, board_id)
     for place, edition in enumerate(known):
         if any(later.number < edition.number for later in known[place:]):
             continue  # the organisers went back to an edition before it

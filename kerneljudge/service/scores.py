@@ -19,7 +19,7 @@ _CACHED = ("status", "run_id", "edition", "score_ns")
 
 @dataclass
 class Scored:
-    """A ranked submission, and its verdicts from the least recent edition to the most."""
+    """A ranked submission, and its verdicts with the one that counts last."""
 
     submission: Row[Any]
     verdicts: list[Row[Any]] = field(default_factory=list)
@@ -51,9 +51,9 @@ def by_user(
     )
     if user_id:
         query = query.where(submissions.c.user_id == user_id)
-    recency = _recency(connection, board_id)
+    precedence = _precedence(connection, board_id)
     found: dict[int, Scored] = {}
-    for row in sorted(connection.execute(query), key=lambda r: (recency[r.run_edition], r.run)):
+    for row in sorted(connection.execute(query), key=lambda r: (precedence[r.run_edition], r.run)):
         found.setdefault(row.id, Scored(row)).verdicts.append(row)
     grouped = defaultdict(list)
     for scored in found.values():
@@ -63,7 +63,7 @@ def by_user(
 
 def derive(connection: Connection, board_id: int, user_id: int | None = None) -> None:
     """Call it after anything but a first verdict changes what counts."""
-    recency, changes = _recency(connection, board_id), []
+    precedence, changes = _precedence(connection, board_id), []
     for own in by_user(connection, board_id, user_id).values():
         rescored = [
             each
@@ -74,7 +74,7 @@ def derive(connection: Connection, board_id: int, user_id: int | None = None) ->
             run = scored.latest
             # An old score must not overtake a kernel that beat it and has since been rescored.
             is_superseded = run.measured_ns and any(
-                recency[other.latest.run_edition] > recency[run.run_edition]
+                precedence[other.latest.run_edition] > precedence[run.run_edition]
                 and min(other.times_ns[:-1], default=math.inf) <= run.measured_ns
                 for other in rescored
             )
@@ -93,6 +93,6 @@ def derive(connection: Connection, board_id: int, user_id: int | None = None) ->
     connection.execute(renewed.where(boards.c.id == board_id))
 
 
-def _recency(connection: Connection, board_id: int) -> dict[int, int]:
-    known = editions.of_board(connection, board_id)
-    return {number: edition.recency for number, edition in known.items()}
+def _precedence(connection: Connection, board_id: int) -> dict[int, int]:
+    known = editions.by_precedence(connection, board_id)
+    return {edition.number: place for place, edition in enumerate(known)}

@@ -1,7 +1,6 @@
 """Ranks each user's best score, or the finalists' scores, and marks the ties."""
 
 import json
-import math
 import statistics
 import threading
 from collections import defaultdict
@@ -64,23 +63,13 @@ def ranking(connection: Connection, board: Board, gpu: str) -> list[Entry]:
         .join(runs, runs.c.id == columns.run_id)
         .where(columns.id.in_(select(bests.prefix_with("MATERIALIZED").c.id)))
     )
-    old, rows = outdated_editions(connection, board), connection.execute(query).all()
+    old, rows = editions.outdated(connection, board.id), connection.execute(query).all()
     return _ranked(
         [
             Entry(number, user_id, name, created, _score(*score), [run_id], edition in old)
             for number, user_id, name, created, edition, run_id, *score in rows
         ]
     )
-
-
-def outdated_editions(connection: Connection, board: Board) -> set[int]:
-    """On a closed board, an edition that began after the deadline outdates nothing."""
-    return {
-        number
-        for number, edition in editions.of_board(connection, board.id).items()
-        if number < board.edition
-        or (number > board.edition and edition.created < (board.deadline or math.inf))
-    }
 
 
 def finals(connection: Connection, board: Board, gpu: str) -> Finals | None:

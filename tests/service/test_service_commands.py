@@ -155,6 +155,7 @@ def test_fetch_gives_the_problem_without_its_secrets(site, tmp_path, monkeypatch
             ours, theirs = ([case.args for case in getattr(each, key)] for each in (copy, original))
             assert ours == theirs
     ann = site.user()
+    monkeypatch.delattr("kerneljudge.service.download.as_zip")  # each was packed once, and is kept
     seen = "".join(map(Path.read_text, (home / "demo").iterdir())) + ann.get("/problems/demo").text
     assert "PRIVATE" not in seen and "424242" not in seen and "has private data" in seen
     assert "not empty" in run("fetch", "demo", code=2).stderr

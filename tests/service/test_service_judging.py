@@ -4,13 +4,15 @@ import html
 import json
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 from hosting import Contestant, until
+from typer.testing import CliRunner
 
-from benchmarks.service_hosting import KERNELJUDGE, admin, serving
+import commands
+from benchmarks.service_hosting import serving
+from kerneljudge.cli.app import app
 from kerneljudge.workbench.scaffold import write_problem
 
 ADDS = "def custom_kernel(data):\n    return data[0] + data[1]\n"
@@ -19,6 +21,12 @@ import os
 print("sees", [path for path in {paths!r} if os.path.exists(path) and os.access(path, os.R_OK)])
 print("knows", [name for name in os.environ if "DATABASE" in name])
 """
+
+
+def admin(data, *arguments):
+    result = CliRunner().invoke(app, ["admin", "--data", str(data), *arguments])
+    assert result.exit_code == 0, (result.output, result.exception)
+    return result.stdout.strip()
 
 
 @pytest.fixture
@@ -69,9 +77,14 @@ def test_from_a_fetched_starter_to_the_finals(problem, tmp_path, monkeypatch):
     )
     with serving(data, problem) as (url, _), Contestant(url, admin(data, "add-user", "ann")) as ann:
         printed = re.search(r'id="commands">([^<]*)', ann.get("/problems/demo").text)[1]
-        pasted = f'kerneljudge() {{ {shlex.join(KERNELJUDGE)} "$@"; }}\n{html.unescape(printed)}'
         monkeypatch.setenv("KERNELJUDGE_ID", ann.key)
-        subprocess.run(["sh", "-ec", pasted], cwd=copy.parent, check=True)
+        monkeypatch.chdir(copy.parent)
+        for program, *arguments in map(shlex.split, html.unescape(printed).splitlines()):
+            if program == "cd":
+                monkeypatch.chdir(*arguments)
+            else:
+                done = commands.python(["-m", program, *arguments])
+                assert done.returncode == 0, done.stderr
         error = ann.judge(endless)["job"]["error"]
         assert "submission.py, line 3 in spin\n  submission.py, line 5 in custom_kernel" in error
 

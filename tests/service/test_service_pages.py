@@ -263,6 +263,24 @@ def test_the_session_behind_a_tls_proxy(site):
 
 
 @sqlite_only
+def test_a_run_whose_stage_is_unknown_shows_all_its_limits(site, monkeypatch):
+    """A cluster reports no stages."""
+    monkeypatch.setattr("kerneljudge.service.dispatcher.Activity.begin", lambda *_: None)
+    ann = site.user()
+    ann.post("/sign-in", data={"id": ann.key})
+    shown = ann.get(f"/submissions/{site.hold(ann)}").text
+    assert "each call, may take 150 s. The tests together may take 180 s.</span>" in shown
+
+
+@sqlite_only
+def test_a_name_may_have_word_breaks_and_direction_marks(site):
+    for name in "សុខ\u200bសាន", "\u200fשרה 2\u200e":
+        site.user(name).rank()
+        assert (name,) in site.standings("user")
+    assert "is taken" in site.user().post("/sign-up", data={"name": "שרה 2"}).text
+
+
+@sqlite_only
 def test_refusals_keep_what_was_typed_and_name_no_setting(site):
     ann = site.user()
     assert 'value="typo"' in ann.post("/sign-in", data={"id": "typo"}).text
@@ -279,9 +297,14 @@ def test_refusals_keep_what_was_typed_and_name_no_setting(site):
 
     assert re.search(r"is empty.*<option selected>benchmark", send(b" ").text, re.DOTALL)
     assert [send(code).headers["location"][-1] for code in (b"a", b"a", b"b")] == ["1", "1", "2"]
+    site.hold(ann)
+    waiting = send(b"c").headers["location"]
+    ann.post(f"/user{waiting}/cancel").raise_for_status()
+    assert send(b"c").headers["location"] != waiting
+    site.executor.gate.set()
     late = script(
         fault=["submission", "timeout"], says="(KERNELJUDGE_TIMEOUT)", warning="unwatched"
     )
     answer = ann.judge(late)
     assert "KERNELJUDGE" not in answer["job"]["error"]
-    assert "unwatched" not in ann.get("/submissions/3?live=true").text
+    assert "unwatched" not in ann.get(f"/submissions/{answer['id']}?live=true").text

@@ -71,7 +71,11 @@ def test_a_mistaken_edit_pauses_the_rescore_and_loses_nothing(site):
 
     site.admin.resume("demo", Kind.RESCORE)
     assert board(site) == [] and ann.poll(1)["status"] == "failed"
+    assert "0 of 2 runs passed" in ann.get("/problems/demo").text
     edit(site, "")
+    assert "runs passed" not in ann.get("/problems/demo").text
+    ann.post("/sign-in", data={"id": ann.key})
+    assert "First run (counts)" in ann.get("/submissions/1").text
     assert board(site) == before and ann.poll(1)["status"] == "passed"
     assert site.admin.rescore("demo")[0] == 0 and len(site.sql("SELECT id FROM runs")) == 4
 
@@ -189,6 +193,24 @@ def test_a_closed_board_is_frozen(site, monkeypatch):
     assert site.admin.rescore("demo") == (2, "the evaluator changed")
 
 
+@sqlite_only
+def test_serving_an_earlier_edition_leaves_a_closed_board_as_it_is(site):
+    populate(site, ann=[150, 100], bob=[200])
+    edit(site, "change", ns100={"ns": 300}, ns150={"ns": 350})
+    rescore(site)
+    site.admin.set_deadline("demo", "now")
+    frozen = board(site), chart(site)
+    assert frozen == ([("bob", 200, False), ("ann", 300, False)], [150, 100, 200])
+    edit(site, "")
+    site.admin.hide(1), site.admin.hide(1, hidden=False)
+    assert (board(site), chart(site)) == frozen
+    site.admin.finals("demo", 2, 2)
+    site.drain()
+    assert (board(site), chart(site)) == frozen
+    assert site.admin.rescore("demo")[0] == 0
+    assert board(site) == [("ann", 100, False), ("bob", 200, False)]
+
+
 def test_a_renamed_problem_keeps_its_board(site, caplog):
     (ann,) = populate(site, ann=[100])
     site.admin.limit_rate("demo", None, 7, 60)
@@ -240,6 +262,7 @@ def test_finals_remove_luck_and_only_the_finalist_that_fails(site):
     site.admin.resume("demo", Kind.FINALS)
     assert published() == [("bob", 1, False, 1000)]
     site.admin.undo("demo", Kind.FINALS)
+    site.admin.set_deadline("demo", "Now")
     assert len(published()) == 3
     site.admin.set_deadline("demo", "none")
     site.admin.set_deadline("demo", "now")

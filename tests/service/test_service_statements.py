@@ -16,6 +16,8 @@ from kerneljudge.service.web.statements import render, summary
         ("Data:\n\n    a < b", "<pre><code>a &lt; b\n</code></pre>"),
         ("- one\n\n  more", "<p>more</p>"),
         ("2*m*n*k, (a+b)*(c+d)*e and **this**", "2*m*n*k, (a+b)*(c+d)*e and <strong>this</strong>"),
+        ("__global__ f(float* __restrict__ a)", "__global__ f(float* __restrict__ a)"),
+        ("__Note__ and _this_", "<strong>Note</strong> and <em>this</em>"),
         ("a_scales and b_scales cost $5 or $10", "<p>a_scales and b_scales cost $5 or $10</p>"),
         ("| a |\n|--:|\n| 1 |", '<td class="right">1</td>'),
         ("$x^2 < y$", "<msup><mi>x</mi><mn>2</mn></msup><mo>&lt;</mo>"),

@@ -10,7 +10,16 @@ from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
 from kerneljudge.job import MODES
-from kerneljudge.service import accounts, download, history, intake, leaderboards, reruns, standings
+from kerneljudge.service import (
+    accounts,
+    download,
+    editions,
+    history,
+    intake,
+    leaderboards,
+    reruns,
+    standings,
+)
 from kerneljudge.service.accounts import fold
 from kerneljudge.service.leaderboards import Board
 from kerneljudge.service.refusal import Refusal
@@ -115,7 +124,7 @@ def problem_files(request: Request, name: str) -> Response:
             message = f"{board.name} is by invitation; its files need your id and an invite code"
             raise Refusal(message, HTTPStatus.FORBIDDEN)
     headers = {"content-disposition": f"attachment; filename*=UTF-8''{quote(shown.name)}.zip"}
-    return Response(download.as_zip(shown), media_type="application/zip", headers=headers)
+    return Response(contest.download(shown), media_type="application/zip", headers=headers)
 
 
 @router.get("/submissions")
@@ -143,7 +152,7 @@ def submission(request: Request, number: int, live: str = "") -> Response:
             finalists = table.finals.entries if table.finals else []
             values["finalist"] = next((e for e in finalists if e.submission_id == number), None)
             values["earlier"] = history.best_before(connection, found)
-            values["is_outdated"] = found.edition in standings.outdated_editions(connection, board)
+            values["is_outdated"] = found.edition in editions.outdated(connection, board.id)
         values["measurements"] = history.measurements(connection, number)
     return page(
         request,

@@ -3,12 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from kerneljudge.problem.definition import Definition
+from kerneljudge.job import Job
 from kerneljudge.service.contest import Contest
 from kerneljudge.service.dispatcher import Activity
 from kerneljudge.service.history import Submission
 from kerneljudge.service.reruns import Rerun
-from kerneljudge.service.statuses import RANKED
 from kerneljudge.settings import Settings
 
 
@@ -22,8 +21,8 @@ class Running:
 def of_submission(contest: Contest, submission: Submission) -> Running | None:
     for activity in contest.dispatcher.activities():
         claim = activity.claim
-        if not claim.rerun and claim.uploads[0].id == submission.id:
-            return _describe(activity, contest.problem(submission.board).definition)
+        if activity.job and not claim.rerun and claim.uploads[0].id == submission.id:
+            return _describe(activity, activity.job)
     return None
 
 
@@ -36,18 +35,24 @@ def runs_judged(contest: Contest, rerun: Rerun) -> int:
     return min(rerun.judged + turns, rerun.planned)
 
 
-def _describe(activity: Activity, problem: Definition) -> Running:
-    """Of the limit on one call and that on the stage, names the one that would end it first."""
-    now, mode, stage = time.time(), activity.claim.mode, activity.stage
-    if not stage:
-        return Running(
-            "Building" if activity.is_building else "Running", now - activity.claim.started, ""
-        )
-    stage_s = problem.ranked_timeout_s if mode == RANKED else problem.benchmark_timeout_s
-    stage_s = problem.test_timeout_s if stage == "test" else stage_s
-    call_s = Settings.from_environment().timeout_s
+def _describe(activity: Activity, job: Job) -> Running:
+    """Names the limit that would end it first, or all of them while the stage is unknown."""
+    now, stage = time.time(), activity.stage
+    call_s = job.timeout_s or Settings.from_environment().timeout_s
+    stages_s = {
+        "test": job.problem.test_timeout_s if job.tests else None,
+        "benchmark": job.benchmark_timeout_s if job.benchmarks else None,
+    }
     limit = f"Compiling, and each call, may take {call_s:g} s."
-    if stage_s and activity.stage_began + stage_s <= activity.case_began + call_s:
-        limit = f"The {stage}s together may take {stage_s:g} s."
+    limits = {name: f"The {name}s together may take {s:g} s." for name, s in stages_s.items() if s}
+    if activity.is_building:
+        return Running("Building", now - activity.claim.started, limit)
+    if not stage:
+        return Running("Running", now - activity.claim.started, " ".join([limit, *limits.values()]))
+    kind = "test" if stage == "test" else "benchmark"
+    if (
+        stage_s := stages_s[kind]
+    ) and activity.stage_began + stage_s <= activity.case_began + call_s:
+        limit = limits[kind]
     name = f"{stage.capitalize()} {activity.case} of {activity.cases}"
     return Running(name, now - activity.stage_began, limit)

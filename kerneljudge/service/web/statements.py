@@ -30,7 +30,8 @@ _MATH_ATTRIBUTES = {
         "width",
     ),
 }
-_PRODUCT = re.compile(r"(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(\[])")
+_PRODUCT = r"(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(\[])"
+_NOT_EMPHASIS = re.compile(rf"{_PRODUCT}|__[a-z]\w*")
 
 
 def _formula(latex: str, options: dict[str, Any]) -> str:
@@ -54,13 +55,13 @@ def _shallow_code(state: StateBlock, start: int, end: int, silent: bool) -> bool
     return True
 
 
-def _product(state: StateInline, silent: bool) -> bool:
-    """The stars in m*n*k are not emphasis."""
-    if not (stars := _PRODUCT.match(state.src, state.pos)):
+def _not_emphasis(state: StateInline, silent: bool) -> bool:
+    """The stars in m*n*k and the underscores in __global__ stay as they are."""
+    if not (text := _NOT_EMPHASIS.match(state.src, state.pos)):
         return False
     if not silent:
-        state.pending += stars[0]
-    state.pos = stars.end()
+        state.pending += text[0]
+    state.pos = text.end()
     return True
 
 
@@ -75,7 +76,7 @@ _MARKDOWN.use(
     renderer=_formula,
 )
 _MARKDOWN.block.ruler.before("lheading", "shallow_code", _shallow_code)
-_MARKDOWN.inline.ruler.before("emphasis", "product", _product)
+_MARKDOWN.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
 
 
 @functools.cache
