@@ -13,7 +13,7 @@ import kerneljudge
 from benchmarks import generated
 from benchmarks.common import require_gpu
 from kerneljudge.executors.builds import spare_cores
-from kerneljudge.judge.timing.ties import ratio
+from kerneljudge.judge.timing.ties import Score, ratio
 
 SOURCES = {
     "the reference's copy": generated.RIGHT,
@@ -25,6 +25,15 @@ SOURCES = {
 COMPILERS_START_S = 2
 
 
+def score(judge: kerneljudge.Judge, problem: Path, name: str, state: str) -> Score:
+    result = judge.evaluate(problem, source=SOURCES[name])
+    if not (found := result._score):
+        sys.exit(f"{name}: {result.message}")
+    figures = f"{found.time_ns / 1e3:.2f} ± {found.err_ns / 1e3:.2f} µs"
+    print(f"{name}, {state}: {figures}; against the baseline: {result.versus_baseline}")
+    return found
+
+
 def main(repeats: int) -> None:
     require_gpu()
     names = [*SOURCES] * repeats
@@ -32,25 +41,16 @@ def main(repeats: int) -> None:
         os.environ["KERNELJUDGE_CACHE"] = folder
         problem = generated.write_problem(Path(folder, "problem"))
         with kerneljudge.Judge(gpus=[0]) as judge:
-            lone = [judge.evaluate(problem, source=SOURCES[name]) for name in names]
+            lone = [score(judge, problem, name, "alone") for name in names]
             builds = [
                 judge.submit(problem, source=generated.inline_candidate())
                 for _ in range(repeats * len(spare_cores(1)))
             ]
             time.sleep(COMPILERS_START_S)
-            busy = [judge.evaluate(problem, source=SOURCES[name]) for name in names]
+            for name, alone in zip(names, lone, strict=True):
+                busy = score(judge, problem, name, "busy")
+                print(f"    against its lone score: {ratio(busy, alone).verdict}")
             print(f"{sum(each.cancel() for each in builds)} builds were still unfinished")
-    for name, *pair in zip(names, lone, busy, strict=True):
-        alone, beside = (each._score for each in pair)
-        if not (alone and beside):
-            sys.exit(f"{name}: {pair[0].message or pair[1].message}")
-        figures = (
-            f"{each.time_ns / 1e3:.2f} ± {each.err_ns / 1e3:.2f}" for each in (alone, beside)
-        )
-        verdicts = (
-            f"{ratio(beside, alone).verdict}; against the baseline: {pair[1].versus_baseline}"
-        )
-        print(f"{name}: {' µs alone, '.join(figures)} µs busy ({verdicts})")
 
 
 if __name__ == "__main__":

@@ -63,6 +63,7 @@ def show(profile: Profile) -> None:
 def measure(kind: str, count: int, lone_s: float | None, problem: Path) -> None:
     with kerneljudge.Judge(timeout=300) as judge:
         judge.evaluate(problem, source=generated.RIGHT)  # starts the judge, and times the baseline
+        print("the judge is warm")
         with profiling() as profile:
             began, ends = time.monotonic(), []
             futures = [judge.submit(problem, source=CANDIDATES[kind]()) for _ in range(count)]

@@ -18,6 +18,9 @@ _LATE = {"Judge": "judge", "Judgement": "judge", "compare": "functions"}
 
 if not TYPE_CHECKING:
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATE})
+
     def __getattr__(name: str) -> object:
         if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from kerneljudge.errors import Owner, Reason, UsageError
 from kerneljudge.executors.base import Outcome
@@ -14,7 +14,7 @@ from kerneljudge.problem.formats.functions.definition import define
 from kerneljudge.problem.formats.functions.pickling import dumps
 from kerneljudge.problem.submission import Submission
 from kerneljudge.settings import check_seconds
-from kerneljudge.workbench.batch.judgement import Judgement, score_of
+from kerneljudge.workbench.batch.judgement import Judgement, Standing, judgement_of, score_of
 
 if TYPE_CHECKING:
     from kerneljudge.judge.run import Run
@@ -26,7 +26,7 @@ def compare(
     baseline: Callable[..., Any],
     candidate: Callable[..., Any],
     *,
-    make_input: Callable[[], Any],
+    make_input: Callable[..., Any],
     rtol: float | None = None,
     atol: float | None = None,
     gpu: int | None = None,
@@ -66,16 +66,16 @@ def _judgement(outcome: Outcome) -> Judgement:
     if failure := result.failure:
         if failure.message.startswith(f"{_BASELINE}: "):
             failure = replace(failure, owner=Owner.PROBLEM, reason=Reason.BROKEN_PROBLEM)
-        return Judgement.of(replace(outcome, result=replace(result, failure=failure)))
+        return judgement_of(replace(outcome, result=replace(result, failure=failure)))
     (contender,) = result.contenders
     score, baseline = score_of(replace(result, benchmarks=contender.benchmarks)), score_of(result)
     assert score and baseline
     return replace(
-        Judgement.of(outcome),
+        judgement_of(outcome),
         score_ns=score.time_ns,
         err_ns=score.err_ns,
         speedup=1 / contender.overall.value,
-        versus_baseline=contender.overall.verdict,
+        versus_baseline=cast(Standing, contender.overall.verdict),
         baseline_ns=baseline.time_ns,
         _score=score,
     )

@@ -13,7 +13,7 @@ from kerneljudge.problem.files import submission_of_text
 from kerneljudge.results import Failure, Result
 from kerneljudge.settings import check_seconds
 from kerneljudge.workbench.batch.baselines import BaselineName
-from kerneljudge.workbench.batch.judgement import Judgement
+from kerneljudge.workbench.batch.judgement import Judgement, judgement_of
 from kerneljudge.workbench.batch.pipeline import Pipeline
 from kerneljudge.workbench.request import Request, named_submission, problem_job
 
@@ -39,6 +39,9 @@ class Judge:
         baseline: BaselineName | None = "eager",
         workers: int | None = None,
     ) -> None:
+        is_list = isinstance(gpus, Sequence) and all(isinstance(each, int) for each in gpus)
+        if gpus is not None and not (is_list and gpus):
+            raise UsageError(f"gpus is {gpus!r}; give a list of one or more indices, such as [0]")
         self._timeout_s = check_seconds("timeout", timeout)
         self._pipeline = Pipeline(
             gpus=gpus,
@@ -79,6 +82,8 @@ class Judge:
             raise UsageError(f"mode is {mode!r}; give {', '.join(get_args(Mode))}")
         if (submission is None) == (source is None):
             raise UsageError("give either a submission's path or its `source`")
+        if not isinstance(source, str | None):
+            raise UsageError(f"source is a {type(source).__name__}; give text")
         if "\n" in str(submission):
             raise UsageError("the submission must be a path; pass code as source=...")
         try:
@@ -92,7 +97,7 @@ class Judge:
         except Fault as fault:
             refused: Future[Judgement] = Future()
             result = Result(mode, Path(problem).name, Failure.of(fault))
-            refused.set_result(Judgement.of(Outcome(result)))
+            refused.set_result(judgement_of(Outcome(result)))
             return refused
         job = replace(job, submission=submitted, timeout_s=self._timeout_s)
         return self._pipeline.submit(job, list_kernels=kernels)

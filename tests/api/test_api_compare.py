@@ -48,8 +48,16 @@ def slow_add(a, b):
     return a + b
 
 
-def test_a_lambda_is_timed_against_a_function_of_the_callers_own_module():
-    result = kerneljudge.compare(slow_add, lambda a, b: b + a, make_input=pair)
+def test_a_notebooks_lambda_is_timed_against_a_function_of_the_callers_own_module(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell()
+    shell.push({"slow_add": slow_add, "pair": pair})
+    shell.run_cell("import kerneljudge\nSCALE = 1\ndef scaled(x):\n    return x * SCALE")
+    cell = "kerneljudge.compare(slow_add, lambda a, b: scaled(b) + a, make_input=pair)"
+    result = shell.run_cell(cell).result
     assert (result.verdict, result.message) == ("faster", None)
     assert result.score_ns < 30e6 < result.baseline_ns
     assert result.speedup == pytest.approx(result.baseline_ns / result.score_ns)
@@ -86,15 +94,6 @@ def test_default_tolerances_follow_each_outputs_dtype_and_size():
     assert not accepts((small, small), (small,))
     with pytest.raises(TypeError, match="returned None"):
         accepts(None, None)
-
-
-def test_a_notebooks_functions_are_compared(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    shell = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell()
-    shell.run_cell("import kerneljudge, torch\nSCALE = 2\ndef double(x):\n    return x * SCALE")
-    cell = "kerneljudge.compare(double, lambda x: x + x, make_input=lambda: torch.randn(8))"
-    assert shell.run_cell(cell).result.verdict in ("faster", "slower", "tie")
 
 
 def test_a_triton_kernel_compiles_where_its_file_is_out_of_sight(tmp_path, monkeypatch):

@@ -85,6 +85,9 @@ def test_a_wrong_call_raises(judge, problem):
         "source=": lambda: judge.evaluate(problem, RIGHT),
         "not a file": lambda: judge.evaluate(problem, "missing.py"),
         "mode is": lambda: judge.evaluate(problem, source=RIGHT, mode="fast"),
+        "source is a bytes": lambda: judge.evaluate(problem, source=RIGHT.encode()),
+        "gpus is 0": lambda: kerneljudge.Judge(gpus=0),
+        r"gpus is \[\]": lambda: kerneljudge.Judge(gpus=[]),
         "timeout is": lambda: kerneljudge.Judge(timeout=0),
         "baseline is": lambda: kerneljudge.Judge(baseline="jit"),
         "closed": lambda: judge.close() or judge.evaluate(problem, source=RIGHT),
@@ -94,14 +97,26 @@ def test_a_wrong_call_raises(judge, problem):
             call()
 
 
-def test_cancelling_a_running_candidate_frees_the_device(judge, tmp_path):
+def test_the_public_names_are_the_documented_ones():
+    page = (ROOT / "docs" / "python.md").read_text()
+    assert {*kerneljudge.__all__} <= {*dir(kerneljudge)}
+    for owner in (kerneljudge.Judge, kerneljudge.Judgement):
+        for name in {*dir(owner), *owner.__annotations__}:
+            assert name.startswith("_") or re.search(rf"`{name}[`(]", page), name
+
+
+def test_cancelling_a_running_candidate_frees_the_device_and_its_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELJUDGE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("kerneljudge.api.judge._KEPT_BUILDS", 0)
     problem = write_task(tmp_path / "problem", marking(tmp_path / "marks"))
-    stuck = judge.submit(problem, source=SLEEPS)
-    following = judge.submit(problem, source=RIGHT, mode="test")
-    wait_until((tmp_path / "marks").exists)
-    assert stuck.cancel()
-    assert not concurrent.futures.wait([stuck, following], timeout=40).not_done
-    assert following.result().verdict == "pass"
+    with kerneljudge.Judge() as judge:
+        stuck = judge.submit(problem, source=SLEEPS)
+        following = judge.submit(problem, source=RIGHT, mode="test")
+        wait_until((tmp_path / "marks").exists)
+        assert stuck.cancel()
+        assert not concurrent.futures.wait([stuck, following], timeout=40).not_done
+        assert following.result().verdict == "pass"
+    assert not any(tmp_path.glob("cache/builds/*"))
 
 
 def test_the_documented_loop_runs_unguarded_and_leaves_its_process_as_it_was(tmp_path):
@@ -120,6 +135,8 @@ assert state() == before and "torch" not in sys.modules
 """
     (tmp_path / "search.py").write_text(script)
     write_problem(tmp_path / "demo")
+    task = tmp_path / "demo" / "task.yml"  # one small benchmark is enough, and quicker
+    task.write_text(re.sub(r".*size: 1048576.*\n", "", task.read_text()))
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     done = subprocess.run(
         [sys.executable, "search.py"], cwd=tmp_path, env=environment, capture_output=True, text=True

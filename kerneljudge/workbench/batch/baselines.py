@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from kerneljudge.errors import Owner, UsageError
 from kerneljudge.executors.base import Outcome
@@ -12,7 +12,7 @@ from kerneljudge.job import Job
 from kerneljudge.judge.timing import ties
 from kerneljudge.judge.timing.ties import Score
 from kerneljudge.problem.definition import Definition
-from kerneljudge.workbench.batch.judgement import Judgement, score_of
+from kerneljudge.workbench.batch.judgement import Judgement, Standing, score_of
 from kerneljudge.workbench.roofline.workers import baseline_submission
 
 BaselineName = Literal["eager", "compile"]
@@ -46,7 +46,7 @@ class Baselines:
         return replace(
             judgement,
             speedup=baseline.time_ns / score.time_ns,
-            versus_baseline=ties.ratio(score, baseline).verdict,
+            versus_baseline=cast(Standing, ties.ratio(score, baseline).verdict),
             baseline_ns=baseline.time_ns,
         )
 

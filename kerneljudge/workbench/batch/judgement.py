@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, cast
 
 from kerneljudge.executors.base import Outcome
 from kerneljudge.judge.timing import ties
@@ -10,17 +10,22 @@ from kerneljudge.judge.timing.ties import Score
 from kerneljudge.reports import json_record
 from kerneljudge.results import KernelTime, Result
 
+Standing = Literal["faster", "slower", "tie"]
+Verdict = Literal["pass", "fail", Standing]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Judgement:
-    verdict: str
-    owner: str | None = None
+    """The result for one candidate. A field that does not apply is None."""
+
+    verdict: Verdict
+    owner: Literal["submission", "problem", "machine"] | None = None
     reason: str | None = None
     message: str | None = None
     score_ns: float | None = None
     err_ns: float | None = None
     speedup: float | None = None
-    versus_baseline: str | None = None
+    versus_baseline: Standing | None = None
     baseline_ns: float | None = None
     baseline_failure: str | None = None
     # These two are the worker's word, so a hostile submission can make them up.
@@ -30,21 +35,21 @@ class Judgement:
     record: dict[str, Any] = field(default_factory=dict, repr=False)
     _score: Score | None = field(default=None, repr=False)  # all that decides a tie
 
-    @classmethod
-    def of(cls, outcome: Outcome) -> "Judgement":
-        result = outcome.result
-        failure, score = result.failure, score_of(result)
-        return cls(
-            verdict=result.verdict,
-            owner=failure.owner.value if failure else None,
-            reason=failure.reason.value if failure else None,
-            message=failure.message if failure else None,
-            score_ns=score.time_ns if score else None,
-            err_ns=score.err_ns if score else None,
-            output=outcome.output,
-            record=json.loads(json_record.render(result)),
-            _score=score,
-        )
+
+def judgement_of(outcome: Outcome) -> Judgement:
+    result = outcome.result
+    failure, score = result.failure, score_of(result)
+    return Judgement(
+        verdict=cast(Verdict, result.verdict),
+        owner=failure.owner.value if failure else None,
+        reason=failure.reason.value if failure else None,
+        message=failure.message if failure else None,
+        score_ns=score.time_ns if score else None,
+        err_ns=score.err_ns if score else None,
+        output=outcome.output,
+        record=json.loads(json_record.render(result)),
+        _score=score,
+    )
 
 
 def score_of(result: Result) -> Score | None:

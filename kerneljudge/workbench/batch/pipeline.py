@@ -26,7 +26,7 @@ from kerneljudge.sandbox.folders import remove_cache
 from kerneljudge.settings import cache_folder
 from kerneljudge.workbench.batch import checks
 from kerneljudge.workbench.batch.baselines import BaselineName, Baselines, check_baseline
-from kerneljudge.workbench.batch.judgement import Judgement
+from kerneljudge.workbench.batch.judgement import Judgement, judgement_of
 from kerneljudge.workbench.batch.kernels import add_kernels
 
 WAVE_PER_DEVICE = 64  # a longer wave starts its judges less often, but keeps scores waiting
@@ -166,7 +166,7 @@ class Pipeline:
                 try:
                     step(candidate)
                 except Exception:
-                    self._finish(candidate, Judgement.of(failed(candidate.job, internal_fault())))
+                    self._finish(candidate, judgement_of(failed(candidate.job, internal_fault())))
 
         return [_start(work) for _ in range(threads)]
 
@@ -193,7 +193,8 @@ class Pipeline:
                 self._check_together(taken)
             with self._change:
                 for candidate in taken:
-                    if not candidate.future.done():
+                    # A cancelled one ends there at once, and gives up its build cache.
+                    if candidate.future.cancelled() or not candidate.future.done():
                         self._timing += 1
                         self._to_time.put(candidate)
 
@@ -228,12 +229,12 @@ class Pipeline:
     def _check(self, shared: Executor, candidate: _Candidate) -> None:
         checked = shared.run(checks.check_job(candidate.job), stop=candidate.stop)
         if outcome := checks.settled(candidate.job, checked):
-            self._finish(candidate, Judgement.of(outcome))
+            self._finish(candidate, judgement_of(outcome))
 
     def _time(self, candidate: _Candidate) -> None:
         job, run = candidate.job, functools.partial(self._executor.run, stop=candidate.stop)
         try:
-            judgement = Judgement.of(run(job))
+            judgement = judgement_of(run(job))
             if self._baselines:
                 judgement = self._baselines.add_speedup(judgement, job, run)
             if candidate.list_kernels and judgement.verdict == "pass":
@@ -248,7 +249,7 @@ class Pipeline:
 
     def _finish(self, candidate: _Candidate, judgement: Judgement) -> None:
         with self._change:  # so that no twin starts on a cache that is being removed
-            if self._latest.get(candidate.cache) is candidate:
+            if self._latest.get(candidate.cache, candidate) is candidate:
                 self._kept[candidate.cache] = None
             if len(self._kept) > self._kept_builds:
                 oldest = next(iter(self._kept))

@@ -66,10 +66,12 @@ def saved_rows(file: LineFile, setup: str) -> Iterator[Row]:
     for number, line in enumerate(file.lines(), 1):
         if not line.removeprefix(codecs.BOM_UTF8).strip():
             continue
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise UsageError(f"{file.path} is in UTF-16; save it as UTF-8, so that rows can follow")
         try:
-            row = stored.validated(Row, stored.parse(line, FORMAT, VERSION, _FOREIGN))
+            row = stored.validated(Row, stored.parse(line.strip(), FORMAT, VERSION, _FOREIGN))
         except ValueError as error:
-            raise _refusal(file, number, str(error).removeprefix("line 1 ")) from None
+            raise _refusal(file, number, str(error).replace("line 1 ", "it ", 1)) from None
         if row.setup != setup:
             why = "it was judged with another problem, cases, mode, baseline or device"
             raise _refusal(file, number, why)

@@ -19,7 +19,7 @@ from kerneljudge.results import INTERRUPTED, Failure
 from kerneljudge.settings import check_seconds
 from kerneljudge.workbench.batch import candidates
 from kerneljudge.workbench.batch.baselines import BaselineName, problem_digest
-from kerneljudge.workbench.batch.judgement import Judgement
+from kerneljudge.workbench.batch.judgement import Judgement, judgement_of
 from kerneljudge.workbench.batch.pipeline import WAVE_PER_DEVICE, Pipeline
 from kerneljudge.workbench.batch.rows import Row, saved_rows
 from kerneljudge.workbench.line_file import LineFile
@@ -156,7 +156,7 @@ class _Batch:
             future = self._pipeline.submit(job, list_kernels=self._list_kernels)
         except SubmissionFault as fault:
             future = Future()
-            future.set_result(Judgement.of(failed(self._job, fault)))
+            future.set_result(judgement_of(failed(self._job, fault)))
         future.add_done_callback(lambda done: report((digest, done)))
 
     def _record(self, digest: str, judgement: Judgement) -> None:

@@ -64,7 +64,7 @@ def test_wrong_candidates_are_weeded_out_together_and_only_the_rest_run_alone(re
     add(request_, **{f"wrong{number}": f"{WRONG}# {number}" for number in range(6)})
     add(request_, x_crash=CRASHES, x_large=WRONG_WHEN_LARGE, x_crowded=CROWDED_OUT_ONCE)
     add(request_, x_right=RIGHT, y_copy=RIGHT.replace("\n", "\r\n"))
-    (request_.paths[0] / "z_binary").write_bytes(b"\xff\x00\xfe\x81")
+    (request_.paths[0] / "z_binary").write_bytes(b"\x7fELF\x00\x00\x00\x81\xff")
     summary, rows = run(replace(request_, workers=2)), rows_of(request_)
     assert summary.outcomes == {"wrong-answer": 7, "pass": 3, "crash": 1, "import-error": 1}
     assert {row["version"] for row in rows.values()} == {1}
@@ -108,17 +108,19 @@ def test_a_killed_batch_leaves_no_process_and_resumes_without_repeating_a_row(re
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ("my notes", "not a row"),
-        ('{"a": 1}\n', "not a row"),
-        ('{"format": "kerneljudge-batch-row", "version": 2}\n', "upgrade"),
+        (b"my notes", "not a row"),
+        (b'{"a": 1}\n', "not a row"),
+        (b'\n{"format": 1\n', "line 2: it is not JSON"),
+        ("{}\n".encode("utf-16"), "save it as UTF-8"),
+        (b'{"format": "kerneljudge-batch-row", "version": 2}\n', "upgrade"),
     ],
 )
 def test_another_file_is_refused_and_left_as_it_was(request_, text, why):
     add(request_, a=RIGHT)
-    request_.jsonl.write_text(text)
+    request_.jsonl.write_bytes(text)
     with pytest.raises(UsageError, match=why):
         run(request_)
-    assert request_.jsonl.read_text() == text
+    assert request_.jsonl.read_bytes() == text
 
 
 def test_a_broken_problem_ends_the_batch_and_blames_no_candidate(request_):
