@@ -19,9 +19,9 @@ STRANGERS = [2**22 + 1, 2**22 + 2, 2**22 + 3]  # above any real id
 )
 def test_a_tenant_is_known_by_its_id_or_in_a_container_by_the_count(monkeypatch, listed, shared):
     monkeypatch.setattr(side_by_side, "gpu_processes", lambda: listed)
-    census = side_by_side.Census(OWN)
-    census.take()
-    assert census.saw_tenant == shared
+    watch = side_by_side.ProcessWatch(OWN)
+    watch.look()
+    assert watch.saw_tenant == shared
 
 
 def test_a_bytecode_folder_that_is_a_file_is_refused():

@@ -19,7 +19,7 @@ import torch
 
 from support import evaluation_of, make_job, widen_cpu_windows, write_problem
 
-CORPUS = Path(__file__).parent
+CORPUS = Path(__file__).parent / "corpus"
 ON_GPU = torch.cuda.is_available()
 SIDE = 1024 if ON_GPU else 96
 MOST_SLACK_NS = 6e3
