@@ -34,7 +34,8 @@ def _source(content: bytes) -> str:
 _TEMPLATES = templates("kerneljudge.service")
 _TEMPLATES.auto_reload = False
 _TEMPLATES.filters.update(
-    moment=times.readable,
+    # The record chart formats the same moments for every visitor.
+    moment=functools.lru_cache(maxsize=1024)(times.readable),
     from_now=lambda moment: times.span(moment - time.time()),
     segment=functools.partial(quote, safe=""),
     shell=shlex.quote,
