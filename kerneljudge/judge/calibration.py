@@ -7,6 +7,7 @@ import torch
 
 from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.judge.session import Round, Session
+from kerneljudge.judge.timing.scoring import SWITCHES
 from kerneljudge.judge.timing.statistics import midmean, robust_spread
 from kerneljudge.results import Calibration, Window
 from kerneljudge.wire.inputs import pack
@@ -59,7 +60,7 @@ def _calibrate_gpu(session: Session) -> Calibration:
         batch_ns=batch_ns,
         solo_ns=midmean(_times(solo)) - (call_ns - (offset or 0.0)),
         spread_ns=spread,
-        err_ns=math.hypot(spread, 2 * robust_spread(controls)) / len(solo) ** 0.5,
+        err_ns=math.hypot(spread, SWITCHES * robust_spread(controls)) / len(solo) ** 0.5,
         shortest_window_ns=_CREDIBLE_SHARE * batch_ns,
         control_ns=midmean(controls),
         launch_offset_ns=offset,

@@ -40,12 +40,12 @@ class Sampler:
     @property
     def spent_s(self) -> float:
         unscored_s = self._unscored_calls and self._unscored_calls * self._fastest_call_s
-        return (
-            self.case_run.stopwatch.problem_s
-            - self._problem_at_start_s
-            + self._rounds_s
-            + unscored_s
-        )
+        return self._problem_s + self._rounds_s + unscored_s
+
+    @property
+    def _problem_s(self) -> float:
+        """The time that generating and checking have taken for this case."""
+        return self.case_run.stopwatch.problem_s - self._problem_at_start_s
 
     def affordable_calls(self) -> int:
         in_time = (self._budget_s - self.spent_s) / self.call_cost_s
@@ -55,7 +55,7 @@ class Sampler:
         """Ignores the submission's time, so that being slow is no way to avoid the probes."""
         if self.case_run.memory.is_tight:
             return False
-        left_s = self._budget_s - (self.case_run.stopwatch.problem_s - self._problem_at_start_s)
+        left_s = self._budget_s - self._problem_s
         return self._cheapest_input_s < max(_CHEAP_INPUT_S, left_s / _INPUTS_TO_AFFORD_PROBES)
 
     def run_round(

@@ -12,7 +12,7 @@ from kerneljudge.results import Calibration, Clocks, RawTiming, Timing, Window
 
 _CREDIBLE_ERRORS = 3
 _SPIKE_ERRORS = 2  # up to four equal spikes then count for nothing
-_SWITCHES = 2  # in a window, for the one that its control measures
+SWITCHES = 2  # in a window, for the one that its control measures
 # A submission can slow the control on purpose. So little is credited, and only if it is steady.
 _LARGEST_DRIFT_NS, _CREDIBLE_DRIFT_NS, _STEADY_CONTROL_NS = 2e3, 10e3, 6e3
 _SHORT_COLD_START = 1.1e3, 0.065  # on a GPU, short calls are allowed less: in ns, and a share
@@ -146,7 +146,7 @@ def _hand_over_ns(window: Window, calibration: Calibration) -> float:
 def drift_in(windows: Sequence[Window], calibration: Calibration) -> Drift:
     if not calibration.control_ns:
         return Drift()
-    changes = [_SWITCHES * (window.control_ns - calibration.control_ns) for window in windows]
+    changes = [SWITCHES * (window.control_ns - calibration.control_ns) for window in windows]
     typical, spread = midmean(changes), robust_spread(changes)
     if typical > _CREDIBLE_DRIFT_NS or spread > _STEADY_CONTROL_NS:
         return Drift(min(typical, 0.0), _LARGEST_DRIFT_NS, max(0.0, typical))
