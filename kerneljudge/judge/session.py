@@ -142,8 +142,11 @@ class Session:
             copied=outputs.copied,
             control_ns=captured.control_ns,
         )
-        overhead_s = self._announcing_s + time.monotonic() - began - self._waited
-        self._refund(overhead_s, self._waited - window.elapsed_ns / 1e9)
+        # The window is the worker's time, even if it claimed to have finished sooner.
+        window_s = window.elapsed_ns / 1e9
+        own_s = time.monotonic() - began - max(self._waited, window_s)
+        overhead_s = self._announcing_s + max(0.0, own_s)
+        self._refund(overhead_s, self._waited - window_s)
         return Round(size, outputs, window, captured.tensors, self._waited, overhead_s, findings)
 
     def recovers(self) -> bool:

@@ -29,6 +29,20 @@ def test_a_slow_judge_uses_up_no_stage_limit(tmp_path, monkeypatch):
     assert [each.code for each in result.warnings if each.code == "over-time"] == ["over-time"]
 
 
+def test_a_window_that_outlasts_the_workers_last_message_is_not_our_overhead(tmp_path, monkeypatch):
+    """On a GPU, a worker can say that it has finished while its kernels still run."""
+    finish = CpuDevice.finish
+
+    def finish_late(*ours):
+        time.sleep(0.2)
+        return replace(finish(*ours), elapsed_ns=0.2e9)
+
+    monkeypatch.setattr(CpuDevice, "finish", finish_late)
+    job = make_job(write_problem(tmp_path, cases=ONE_CASE * 12))
+    failure = evaluation_of(with_limits(job, test_timeout_s=1)).run().failure
+    assert failure and (failure.owner, failure.reason) == ("submission", "timeout")
+
+
 @pytest.mark.parametrize("claim", ["-1", "'quick'", "float('nan')", "10**400", "[]"])
 def test_a_false_host_time_is_left_out(tmp_path, claim):
     lies = f"""
