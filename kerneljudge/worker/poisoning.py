@@ -20,9 +20,10 @@ _ALLOCATORS = ("empty.memory_format", "empty_strided")
 
 
 @contextlib.contextmanager
-def poisoning(device: torch.device) -> Iterator[None]:
+def poisoning(device: torch.device, *, for_weights: bool = False) -> Iterator[None]:
+    """The CPU allocator's own fill has one core, and takes seconds for a large model's weights."""
     with contextlib.ExitStack() as hooks:
-        hooks.enter_context(_junk_filling())
+        hooks.enter_context(filling_empty_tensors("CPU") if for_weights else _junk_filling())
         if device.type == "cuda":
             hooks.enter_context(filling_empty_tensors("CUDA"))
         yield

@@ -278,3 +278,12 @@ def test_the_extension_may_be_in_capitals(tmp_path):
 )
 def test_a_problem_that_may_change_a_library_shares_no_judge(line, shares):
     assert defined(f"{PROBLEM}\n{line}\n").shares_judge == shares
+
+
+def test_what_a_model_leaves_unwritten_as_it_is_built_is_no_zero():
+    answer = COPY + (
+        "    def __init__(self, *sizes):\n"
+        "        super().__init__(*sizes)\n"
+        "        assert torch.empty(1 << 24)[1:].isnan().all()\n"  # so large that it is new memory
+    )
+    assert judged(defined(), answer).failure is None
