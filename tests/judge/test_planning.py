@@ -10,7 +10,7 @@ from kerneljudge.errors import Reason
 from kerneljudge.judge.rounds.checking import CheckerRaised, JudgeDisabled
 from kerneljudge.judge.rounds.measuring import Measurement, _needs_its_outputs
 from kerneljudge.judge.rounds.planning import Planner
-from kerneljudge.judge.timing.traits import TRAITS
+from kerneljudge.judge.timing.traits import TRAITS, WALL_GPU
 from kerneljudge.results import Calibration, Window
 from kerneljudge.wire.messages import TEST
 
@@ -22,12 +22,13 @@ def planner_with(
     *,
     affordable=10**6,
     overlapping=False,
-    on_gpu=True,
+    kind="cuda",
+    host_ns=0.0,
     spoil=lambda window: window,
 ):
     device = SimpleNamespace(
-        has_queue=on_gpu,
-        traits=TRAITS["cuda" if on_gpu else "cpu"],
+        has_queue=TRAITS[kind].has_queue,
+        traits=TRAITS[kind],
         calls_that_fit=lambda *_: fit,
         calls_copied_in_time=lambda *_: in_time,
     )
@@ -43,6 +44,7 @@ def planner_with(
     sampler = SimpleNamespace(
         case_run=SimpleNamespace(session=SimpleNamespace(device=device)),
         run_round=run_round,
+        host_times_ns=[host_ns],
         affordable_calls=lambda: affordable,
     )
     return Planner(sampler, Calibration("cuda", 0, 0, 0, 0, 500), run_round(1))
@@ -77,7 +79,7 @@ def test_memory_is_short_if_more_would_change_the_plan(fit, in_time, call_ns, op
 
 
 def test_a_cpus_fixed_batch_is_no_shortage():
-    planner = planner_with(8, 21, on_gpu=False)
+    planner = planner_with(8, 21, kind="cpu")
     planner.settle()
     assert (planner.calls, planner.is_short_of_memory) == (8, False)
 
@@ -133,3 +135,12 @@ def test_a_checker_may_reject_an_overwritten_constant_by_raising():
     assert is_forgiven(CheckerRaised)
     with pytest.raises(JudgeDisabled):
         is_forgiven(JudgeDisabled)
+
+
+@pytest.mark.parametrize(
+    ("kind", "host_ns", "calls"), [(WALL_GPU, 0.1e6, 4), (WALL_GPU, 2.4e6, 16), ("cpu", 2.5e6, 1)]
+)
+def test_the_wall_clock_gives_more_calls_to_code_that_the_host_paces(kind, host_ns, calls):
+    planner = planner_with(999, 999, 2.5e6, kind=kind, host_ns=host_ns)
+    planner.settle()
+    assert planner.calls == calls

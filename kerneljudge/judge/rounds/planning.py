@@ -18,6 +18,8 @@ _SHRINK = 4
 _LIVE_ATTEMPTS = 3
 _PRIMING_CALLS = 4  # more gain nothing
 _QUEUED_WINDOW_NS = 1e6
+# A host is slow after a pause. Where no calls prime it, a longer window spreads that cost.
+_HOST_BOUND_SHARE, _HOST_BOUND_WINDOWS = 0.5, 4
 _ONE_FILLS = "one call fills the window"
 _WHY_LIVE = {
     False: "a CPU runs each call as it is made",
@@ -90,9 +92,19 @@ class Planner:
     def _ceiling(self) -> int:
         return min(self._fit, self._limit)
 
+    def _window_ns(self, call_ns: float) -> float:
+        if self.plan.gate is Gate.GATED:
+            return _QUEUED_WINDOW_NS
+        traits = self.traits
+        if traits.is_gpu and not traits.has_queue:
+            host_ns = min(self._sampler.host_times_ns, default=0.0)
+            if host_ns > _HOST_BOUND_SHARE * call_ns:
+                return _HOST_BOUND_WINDOWS * traits.live_window_ns
+        return traits.live_window_ns
+
     def _grow(self, call_ns: float) -> bool:
         """Enlarges the batch if calls of this length leave the window short."""
-        target = _QUEUED_WINDOW_NS if self.plan.gate is Gate.GATED else self.traits.live_window_ns
+        target = self._window_ns(call_ns)
         if call_ns * self.calls >= _SHORT_WINDOW_SHARE * target:
             return False
         affordable = self._sampler.affordable_calls() // _ROUNDS_TO_AFFORD
