@@ -7,9 +7,11 @@ import importlib
 import pkgutil
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 _POLL_S = 0.02
+_HASHING_INTERVAL_S = 0.001  # the hash waits this long for the interpreter after each megabyte
 
 _judges_imports: set[str] = set()
 
@@ -46,10 +48,20 @@ def _retain_primary_context() -> None:
             driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
 
 
-def hash_triton() -> None:
-    """Triton hashes all its own files, for up to a second, before it looks in its cache."""
-    with contextlib.suppress(Exception):  # a submission that needs it will say what is wrong
-        importlib.import_module("triton.runtime.cache").triton_key()
+@contextlib.contextmanager
+def hashing_triton() -> Iterator[None]:
+    """Triton hashes all its own files, for up to a second, before it looks in its cache.
+
+    A thread does that during the block.
+    """
+    usual_interval_s = sys.getswitchinterval()
+    with contextlib.ExitStack() as cleanup:
+        with contextlib.suppress(Exception):  # a submission that needs it will say what is wrong
+            key = importlib.import_module("triton.runtime.cache").triton_key
+            cleanup.callback(sys.setswitchinterval, usual_interval_s)
+            sys.setswitchinterval(_HASHING_INTERVAL_S)
+            cleanup.enter_context(ThreadPoolExecutor(1)).submit(key)
+        yield
 
 
 def preload(packages: Iterable[str], libraries: Iterable[str]) -> None:

@@ -11,15 +11,15 @@ import traceback
 from collections.abc import Mapping
 
 from kerneljudge.sandbox import linux
-from kerneljudge.startup import hash_triton, preload, preload_for_judges
+from kerneljudge.startup import hashing_triton, preload, preload_for_judges
 
 _MAX_DESCRIPTORS = 16
 # None of these may start CUDA, which does not survive a fork.
 _PACKAGES = ("kerneljudge.sandbox", "kerneljudge.worker")
 # Each new problem gets a new judge, which would otherwise import its modules again.
 _JUDGES_PACKAGES = ("kerneljudge.judge", "kerneljudge.problem")
-# Triton imports the third on its first launch, which takes 0.16 s, and numpy's quantile the fourth.
-_LIBRARIES = ("torch", "triton", "triton.experimental.gluon.nvidia.hopper", "numpy.ma")
+# Triton imports the first on its first launch, which takes 0.16 s, and numpy's quantile the second.
+_LIBRARIES = ("triton.experimental.gluon.nvidia.hopper", "numpy.ma")
 
 
 def replace_environment(environment: Mapping[str, str]) -> None:
@@ -29,10 +29,13 @@ def replace_environment(environment: Mapping[str, str]) -> None:
 
 
 def _preload() -> None:
+    gc.disable()  # imports make many objects and little garbage
+    with hashing_triton():
+        preload((), ["torch"])
     preload(_PACKAGES, _LIBRARIES)
     preload_for_judges(_JUDGES_PACKAGES)
-    hash_triton()
     gc.freeze()  # otherwise a child's first garbage collection would copy every page
+    gc.enable()
 
 
 def _reseed() -> None:

@@ -2,16 +2,12 @@
 
 import contextlib
 import faulthandler
-import importlib
 import signal
 import socket
 import sys
-import threading
 from pathlib import Path
 
-from kerneljudge.startup import hash_triton, import_torch
-
-_HASHING_INTERVAL_S = 0.001  # the hash waits this long for the interpreter after each megabyte
+from kerneljudge.startup import hashing_triton, import_torch
 
 
 def _would_import_triton_as_it_is() -> bool:
@@ -32,17 +28,8 @@ def _judge_has_spoken(channel: socket.socket) -> bool:
 def main() -> None:
     channel = socket.socket(fileno=int(sys.argv.pop()))
     channel.set_inheritable(False)
-    hashing = threading.Thread(target=hash_triton)
-    usual_interval_s = sys.getswitchinterval()
-    sys.setswitchinterval(_HASHING_INTERVAL_S)
-    with contextlib.suppress(Exception):
-        if _would_import_triton_as_it_is():
-            importlib.import_module("triton")
-            hashing.start()
-    import_torch(lambda: _judge_has_spoken(channel))
-    if hashing.is_alive():
-        hashing.join()
-    sys.setswitchinterval(usual_interval_s)
+    with hashing_triton() if _would_import_triton_as_it_is() else contextlib.nullcontext():
+        import_torch(lambda: _judge_has_spoken(channel))
 
     from kerneljudge.worker import loop
 

@@ -49,7 +49,6 @@ def fake_gpu(takes_turns=True, hand_over=lambda: 300e3):
         return SimpleNamespace(window=Window(elapsed, 0, len(packed), True, True, False, 150e3))
 
     device = SimpleNamespace(has_queue=True, device="cpu", standard_launch_ns=lambda: 2000.0)
-    device.use_precise_clock = lambda: None
     return SimpleNamespace(device=device, run_round=run_round, launch_ns=lambda: 2000.0)
 
 

@@ -60,7 +60,6 @@ def calibrate(session: Session) -> Calibration:
 
 def _calibrate_gpu(session: Session) -> Calibration:
     offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
-    session.device.use_precise_clock()
     smalls = _steady_batches(session)
     small = midmean(smalls)
     large = midmean(_times(_windows(session, "spin", _LARGE_BATCH, _LARGE_ROUNDS)))

@@ -315,6 +315,8 @@ class WorkerManager:
             worker.close()
             raise
         self.monitor.sessions.add(session)
+        if self.timed:  # now, while the worker may still be starting
+            session.device.use_precise_clock()
         session.attach(while_starting)
         if self.timed:
             self.calibrated = self._calibrate(session, device)
