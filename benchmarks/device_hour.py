@@ -21,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -30,10 +31,13 @@ from benchmarks.common import ROOT, lay_out
 from benchmarks.gpu_use import require_idle_gpu
 from benchmarks.kernelbench import sizes
 from benchmarks.kernelbench.published import Published
+from kerneljudge import stored
 from kerneljudge.executors import gpus
+from kerneljudge.judge.timing.ties import ties
 from kerneljudge.problem.formats.kernelbench.definition import from_file
 from kerneljudge.problem.formats.kernelbench.options import TOLERANCES
 from kerneljudge.problem.formats.popcorn.taskfile import load_task
+from kerneljudge.runs.batch.rows import BatchRow
 from kerneljudge.sandbox import processes
 
 PROBLEMS = "1/15 1/55 1/65 1/85 2/5 2/15 2/35 2/45 2/55 3/9 3/19 3/44"
@@ -54,6 +58,7 @@ for thread in threading.enumerate()[1:]:
 class Bench:
     def __init__(self, scratch: Path, caches: Path, timeout_s: float) -> None:
         self.scratch, self._timeout_s, self._cache = scratch, timeout_s, caches / "cache"
+        self.rows: list[BatchRow] = []  # of the last batch
         self.bytecode = {"PYTHONPYCACHEPREFIX": f"{caches}/pyc", "PYTHONDONTWRITEBYTECODE": ""}
 
     def run(
@@ -116,8 +121,8 @@ class Bench:
         program = ["benchmarks.phases", log] if clone == ROOT else ["kerneljudge"]
         command = ["-m", *program, "batch", *arguments, "--jsonl", rows]
         # A judge that found this clone on its path would run the wrong code.
-        entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-        search = os.pathsep.join(each for each in entries if each and Path(each).resolve() != ROOT)
+        paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        search = os.pathsep.join(each for each in paths if each and Path(each).resolve() != ROOT)
         moments: list[tuple[float, bool]] = []
 
         def watch(seconds: float) -> None:
@@ -130,9 +135,11 @@ class Bench:
                 print(f"  the first result came after {first_s:.1f} s")
             if jobs := phases.read_log(log) if log.exists() else []:
                 phases.show(jobs, moments[-1][0])
-        for row in map(json.loads, rows.read_text().splitlines()):
-            if row.get("verdict", "pass") != "pass":
-                print(f"  {Path(row['submission']).name} did not pass: {row['reason']}")
+        entries = map(json.loads, rows.read_text().splitlines())
+        self.rows = [stored.validated(BatchRow, each) for each in entries if "verdict" in each]
+        for row in (each for each in self.rows if each.verdict != "pass"):
+            print(f"  {Path(row.submission).name} did not pass: {row.reason}")
+        print(f"  against the baseline: {dict(Counter(row.versus_baseline for row in self.rows))}")
         return seconds, jobs
 
 
@@ -194,6 +201,12 @@ def candidates(bench: Bench, options: argparse.Namespace) -> None:
     if "ours" in options.sides:
         ours_s, _ = bench.batch(f"{options.count} new candidates", [problem, folder])
         print(f"  {options.count / ours_s * 3600:,.0f} an hour")
+        busy = [row.score for row in bench.rows if row.score]
+        bench.batch("one of them alone", [problem, folder / "candidate_0.py", "--baseline", "none"])
+        if alone := bench.rows[0].score:
+            low, *_, high = sorted(each.time_ns / 1e3 for each in [*busy, alone])
+            tied = sum(ties(each, alone) for each in busy)
+            print(f"  {tied} of {len(busy)} tie with it; all take {low:.2f} to {high:.2f} µs")
     if options.earlier and "peer" in options.sides:
         peer_s, _ = bench.batch("the earlier clone", [problem, folder], options.earlier.absolute())
         print(f"  {options.count / peer_s * 3600:,.0f} an hour")
