@@ -175,8 +175,8 @@ class Pipeline:
 
     def _start_threads(self) -> None:
         self._threads = [
-            *self._serve(self._to_build, self._build, self._executor.builders()),
-            *self._serve(self._to_time, self._time, self.device_count),
+            *self._serve(self._to_build.get, self._build, self._executor.builders()),
+            *self._serve(self._to_time.get, self._time, self.device_count),
             _start(self._schedule),
         ]
 
@@ -210,13 +210,10 @@ class Pipeline:
             self._change.notify_all()
 
     def _serve(
-        self,
-        waiting: _Queue,
-        step: Callable[[_Entry], None],
-        count: int,
+        self, take: Callable[[], _Entry | None], step: Callable[[_Entry], None], count: int
     ) -> list[threading.Thread]:
         def work() -> None:
-            for entry in iter(waiting.get, None):
+            for entry in iter(take, None):
                 try:
                     step(entry)
                 except Exception:
@@ -254,30 +251,47 @@ class Pipeline:
                 self._ready = deque(left)
 
     def _wave(self) -> list[_Entry]:
-        """The jobs that gain from a shared check, if there are enough to repay one.
-
-        A job gains if it must still compile, if it is untimed, or if many recent ones failed.
-        """
+        """The jobs that gain from a shared check, if there are enough to repay one."""
         if self._ready and self._ready[0].is_due:
             return []
-        many_fail = sum(self._failed_lately) >= _FAILURES_WORTH_A_WAVE * _RECENT
-        first = itertools.islice(self._ready, _WAVE_PER_DEVICE * self.device_count)
-        gaining = (e for e in first if many_fail or e.must_compile or not e.job.benchmarks)
-        wave = [each for each in gaining if not (each.is_due or each.problem in self._unshared)]
+        wave = [*self._gaining(_WAVE_PER_DEVICE * self.device_count)]
         return wave if self._workers > 1 and len(wave) >= _SMALLEST_WAVE * self.device_count else []
+
+    def _gaining(self, among: int | None = None) -> Iterator[_Entry]:
+        """A job gains if it must still compile, if it is untimed, or if many recent ones failed."""
+        many_fail = sum(self._failed_lately) >= _FAILURES_WORTH_A_WAVE * _RECENT
+        first = itertools.islice(self._ready, among)
+        gaining = (e for e in first if many_fail or e.must_compile or not e.job.benchmarks)
+        return (each for each in gaining if not (each.is_due or each.problem in self._unshared))
 
     def _can_start(self) -> bool:
         return bool(self._ready) and self._timing < (1 if self._wave() else self.device_count)
 
     def _check_together(self, wave: Sequence[_Entry]) -> None:
         workers = min(self._workers, len(wave) // (_JOBS_PER_JUDGE * self.device_count))
+        waiting, unchecked = deque(wave), set(wave)
+
+        def take() -> _Entry | None:
+            """Later jobs fill the places that would idle while a slow one holds up the wave."""
+            with self._change:
+                while unchecked and not self._closed:
+                    if entry := waiting.popleft() if waiting else next(self._gaining(), None):
+                        entry.is_due = True
+                        return entry
+                    self._change.wait()
+            return None
+
+        def check(entry: _Entry) -> None:
+            try:
+                self._check(shared, entry)
+            finally:
+                with self._change:
+                    unchecked.discard(entry)
+                    self._change.notify_all()
+
         # If the wave can't start, each job runs alone, and its result says what is wrong.
         with contextlib.suppress(Fault, OSError), self._open(jobs_per_device=workers) as shared:
-            waiting = _Queue()
-            count = workers * self.device_count
-            for item in (*wave, *[None] * count):
-                waiting.put(item)
-            for thread in self._serve(waiting, functools.partial(self._check, shared), count):
+            for thread in self._serve(take, check, workers * self.device_count):
                 thread.join()
 
     def _check(self, shared: Executor, entry: _Entry) -> None:

@@ -169,6 +169,22 @@ def test_a_failure_that_a_neighbour_may_cause_counts_only_alone(pipeline, machin
     assert machine.took("check")
 
 
+def test_later_jobs_are_checked_while_a_slow_one_holds_up_its_wave(pipeline, machine):
+    late = []
+
+    def script(source, is_shared):
+        if is_shared and source == f"{CUTE} 0":
+            late.extend(submit(pipeline, f"{CUTE} late {number}") for number in range(3))
+            wait(late, 30)
+        return WRONG if "late" in source else None
+
+    machine.script = script
+    assert {result.verdict for result in judge(pipeline, machine, CUTE)} == {"pass"}
+    assert [future.result(0).failure for future in late] == [WRONG] * 3
+    assert [step for step, _ in machine.steps] == ["check"] * 15 + ["alone"] * 12
+    assert not machine.overlapped
+
+
 def test_a_problem_that_is_too_large_to_share_is_not_tried_again(pipeline, machine):
     too_large = Failure(Owner.MACHINE, Reason.DEVICE, "this case does not fit in memory")
     machine.script = lambda _, is_shared: too_large if is_shared else None
