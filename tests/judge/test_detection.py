@@ -1,6 +1,7 @@
 """Checks that a correct GPU never trips, shown to trip, and to spare honest code."""
 
 import ctypes
+import itertools
 import random
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -57,6 +58,14 @@ def test_a_gpu_that_runs_two_processes_at_once_is_refused():
     assert (measured.batch_ns, measured.solo_ns) == (300e3, 296e3)
     with pytest.raises(MachineFault, match="MPS"):
         calibration._calibrate_gpu(fake_gpu(takes_turns=False))
+
+
+@pytest.mark.parametrize(("spread_ns", "rounds"), [(0.3e3, 27), (8e3, 48)])
+def test_a_quiet_hand_over_is_calibrated_in_fewer_rounds(spread_ns, rounds):
+    hand_overs = Mock(side_effect=itertools.cycle([300e3 - spread_ns, 300e3, 300e3 + spread_ns]))
+    measured = calibration._calibrate_gpu(fake_gpu(hand_over=hand_overs))
+    assert hand_overs.call_count == rounds
+    assert measured.batch_ns == pytest.approx(300e3, abs=measured.err_ns)
 
 
 def accusations(hand_over_ns, spread_ns, call_ns, skipped=0.0, runs=150):

@@ -23,6 +23,7 @@ _SMALL_BATCH, _LARGE_BATCH = 2, 32
 _ATTEMPTS = 3
 _PROBE_FLOATS = 1024
 _STEADY_SPREAD_NS = 15e3
+_QUIET_SPREAD_NS = 1e3  # then half the rounds give the hand-over to 0.2 µs of what all would
 _LONGEST_HAND_OVER_NS = 1.5e6  # another tenant adds a whole time slice
 _SHORTEST_LINGER_NS = 200e3
 _CREDIBLE_OFFSET_NS = 500.0  # beyond it, one of the two readings was disturbed
@@ -82,7 +83,7 @@ def _calibrate_gpu(session: Session) -> Calibration:
         batch_ns=batch_ns,
         solo_ns=lone - (call_ns - (offset or 0.0)),
         spread_ns=spread,
-        err_ns=math.hypot(spread, SWITCHES * robust_spread(controls)) / _SMALL_ROUNDS**0.5,
+        err_ns=math.hypot(spread, SWITCHES * robust_spread(controls)) / len(smalls) ** 0.5,
         shortest_window_ns=shortest_window_ns(batch_ns, spread),
         control_ns=midmean(controls),
         launch_offset_ns=offset,
@@ -133,7 +134,12 @@ def _windows(
     inputs = torch.zeros(calls, _PROBE_FLOATS, dtype=torch.float32, device=session.device.device)
     packed = [pack(data.clone()) for data in inputs]
     options = RoundOptions(Gate.GATED, probe=work, early_done=early_done)
-    return [session.run_round(packed, options).window for _ in range(count)]
+    windows: list[Window] = []
+    for _ in range(count):
+        windows.append(session.run_round(packed, options).window)
+        if len(windows) == count // 2 + 1 and robust_spread(_times(windows)) < _QUIET_SPREAD_NS:
+            break
+    return windows
 
 
 def _times(windows: list[Window]) -> list[float]:
