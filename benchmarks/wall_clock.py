@@ -55,6 +55,7 @@ def custom_kernel(data):
 _RESNET = "KernelBench/level3/9_ResNet18.py"
 _CHECKOUT = "KERNELBENCH_CHECKOUT"  # the variable that takes it to its step
 _HOST_SHARE = 0.2  # by which launches may differ between two processes
+_LOOPING_S = 3  # as long as the rounds take, since a shared host is slow for seconds at a time
 _AHEAD = 6 if ON_GPU else 1  # workers that start meanwhile
 Lines = Iterator[tuple[bool, str]]  # whether each is as it should be
 
@@ -140,8 +141,9 @@ def resnet() -> Lines:
     yield not result.failure, outcome(result)
     problem, device = run_files([path], {}), torch.device("cuda" if ON_GPU else "cpu")
     model = problem.Model(*problem.get_init_inputs()).to(device)
-    inputs, calls, loops = [each.to(device) for each in problem.get_inputs()], 10, []
-    for _ in range(10 if ON_GPU else 2):
+    inputs, calls, loops = [each.to(device) for each in problem.get_inputs()], 16, list[float]()
+    end = time.monotonic() + _LOOPING_S
+    while len(loops) < 2 or time.monotonic() < end:
         began = time.monotonic_ns()
         with torch.no_grad():
             for _ in range(calls):
