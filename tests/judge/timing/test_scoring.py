@@ -75,8 +75,10 @@ def test_an_honest_score_stands_and_fusing_gains_little(batched_ns, solo_ns, dri
     assert batched_ns - fused.mean_ns < min(fused.slack_ns, 1.5e3 + 0.01 * batched_ns)
 
 
-def test_two_percent_is_found_in_a_kernel_that_is_5_us_slower_alone():
-    base, longer = (scored(ns, ns + 5e3) for ns in (92.2e3, 94.1e3))
+# How much slower this kernel is alone: typically on an H100, and at most on an H200.
+@pytest.mark.parametrize("cold_ns", [4.4e3, 6.4e3])
+def test_two_percent_is_found_in_a_kernel_that_is_slower_alone(cold_ns):
+    base, longer = (scored(ns, ns + cold_ns) for ns in (92.2e3, 94.1e3))
     assert ties.ratio(ties.Score.of(longer), ties.Score.of(base)).verdict == "slower"
 
 
