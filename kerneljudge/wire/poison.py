@@ -1,5 +1,9 @@
 """The patterns that fill new memory, so that unwritten values are wrong and can be recognised."""
 
+import contextlib
+import ctypes
+from collections.abc import Iterator
+
 import torch
 
 INPUT_BYTE = 0x55  # in the empty tensors of an input
@@ -27,3 +31,29 @@ def poisoned(tensor: torch.Tensor) -> torch.Tensor:
     for value in values:
         found |= bits == value
     return found
+
+
+def fill(storage: torch.UntypedStorage) -> None:
+    raw = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+    whole = len(raw) // 4 * 4
+    if whole:
+        raw[:whole].view(torch.int32).fill_(WORKER_WORD)
+    for at in range(whole, len(raw)):
+        raw[at].fill_(WORKER_WORD.to_bytes(4, "little")[at - whole])
+    if raw.is_cuda:  # the submission may write to it next from another stream
+        torch.cuda.current_stream(raw.device).synchronize()
+
+
+@contextlib.contextmanager
+def filling_cpu_memory(is_on: bool) -> Iterator[bool]:
+    """Sets a switch of torch's CPU allocator, which only C++ exposes. Gives its earlier state."""
+    library = ctypes.CDLL(torch._C.__file__)
+    try:
+        switch = ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
+    except ValueError:  # a torch that was built with gflags does not export it
+        switch = ctypes.c_bool()
+    was_on, switch.value = switch.value, is_on
+    try:
+        yield was_on
+    finally:
+        switch.value = was_on

@@ -119,7 +119,7 @@ class Loop:
         self.device.grow_arena(request.arena_growth, fds)
         self.constants = [self.device.storage(region) for region in request.layout.regions]
         self.device.fetch()
-        with poisoning(self.poisoned, for_weights=True):
+        with poisoning(self.poisoned):
             self.show_constants(inputs.unpack(request.layout.skeleton, self.constants))
         self.device.synchronize()
         self.channel.send("ok")

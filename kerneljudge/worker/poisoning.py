@@ -5,7 +5,6 @@ guard on. Both are removed afterwards.
 """
 
 import contextlib
-import ctypes
 import functools
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,17 +12,16 @@ from typing import Any
 
 import torch
 
-from kerneljudge.wire.poison import WORKER_WORD
+from kerneljudge.wire.poison import fill, filling_cpu_memory
 
 # empty_like, new_empty and the other factories end in one of these.
 _ALLOCATORS = ("empty.memory_format", "empty_strided")
 
 
 @contextlib.contextmanager
-def poisoning(device: torch.device, *, for_weights: bool = False) -> Iterator[None]:
-    """The CPU allocator's own fill has one core, and takes seconds for a large model's weights."""
+def poisoning(device: torch.device) -> Iterator[None]:
     with contextlib.ExitStack() as hooks:
-        hooks.enter_context(filling_empty_tensors("CPU") if for_weights else _junk_filling())
+        hooks.enter_context(filling_cpu_memory(True))
         if device.type == "cuda":
             hooks.enter_context(filling_empty_tensors("CUDA"))
         yield
@@ -37,21 +35,6 @@ def with_poisoning(kernel: Callable[[Any], Any], device: torch.device) -> Callab
             return kernel(data)
 
     return call
-
-
-@contextlib.contextmanager
-def _junk_filling() -> Iterator[None]:
-    """Torch's CPU allocator has a switch for this, which only C++ exposes."""
-    library = ctypes.CDLL(torch._C.__file__)
-    try:
-        switch = ctypes.c_bool.in_dll(library, "FLAGS_caffe2_cpu_allocator_do_junk_fill")
-    except ValueError:  # a torch that was built with gflags does not export it
-        switch = ctypes.c_bool()
-    switch.value = True
-    try:
-        yield
-    finally:
-        switch.value = False
 
 
 @contextlib.contextmanager
@@ -84,16 +67,5 @@ def _allocate(original: Any, keys: Any, *args: Any, **kwargs: Any) -> torch.Tens
     tensor: torch.Tensor = original.call_boxed(keys, *args, **kwargs)
     # A fill that was captured into a CUDA graph would be replayed in timed rounds.
     if tensor.numel() and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
-        _fill(tensor.untyped_storage())
+        fill(tensor.untyped_storage())
     return tensor
-
-
-def _fill(storage: torch.UntypedStorage) -> None:
-    raw = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-    whole = len(raw) // 4 * 4
-    if whole:
-        raw[:whole].view(torch.int32).fill_(WORKER_WORD)
-    for at in range(whole, len(raw)):
-        raw[at].fill_(WORKER_WORD.to_bytes(4, "little")[at - whole])
-    if raw.is_cuda:  # the submission may write to it next from another stream
-        torch.cuda.current_stream(raw.device).synchronize()

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from kerneljudge.problem.formats.kernelbench import fills, twister
+from kerneljudge.wire import poison
 
 MAKERS = {
     "linear": lambda: nn.Linear(300, 217).weight,
@@ -42,3 +43,9 @@ def test_a_wrong_skip_changes_no_value(monkeypatch):
     with fills.InParallel():
         ours = drawn(MAKERS["linear"], 0)
     assert torch.equal(ours, drawn(MAKERS["linear"], 0))
+
+
+def test_a_large_empty_tensor_is_poisoned_like_a_small_one():
+    with poison.filling_cpu_memory(True), fills.InParallel():
+        made = [torch.empty(300, 217), torch.empty((217, 300), dtype=torch.half), torch.empty(64)]
+    assert all(poison.poisoned(each).all() for each in made)

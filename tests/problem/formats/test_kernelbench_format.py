@@ -285,5 +285,7 @@ def test_what_a_model_leaves_unwritten_as_it_is_built_is_no_zero():
         "    def __init__(self, *sizes):\n"
         "        super().__init__(*sizes)\n"
         "        assert torch.empty(1 << 24)[1:].isnan().all()\n"  # so large that it is new memory
+        # A hook in Python would deadlock an extension whose threads allocate.
+        "        assert 'CPU (inactive)' not in torch._C._dispatch_dump('aten::empty_strided')\n"
     )
     assert judged(defined(), answer).failure is None

@@ -4,6 +4,7 @@ One core takes seconds for each gigabyte, and the device is held meanwhile.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from kerneljudge.problem.formats.kernelbench import twister
+from kerneljudge.wire import poison
 
 _METHODS = (Tensor.uniform_, Tensor.normal_)  # each takes one word for a float32 value
 _FUNCTIONS = (nn.init.uniform_, nn.init.kaiming_uniform_, nn.init.normal_)
@@ -22,6 +24,10 @@ _VALUES_PER_THREAD = 1 << 23  # fewer don't repay the skip to their start
 class InParallel(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         named = dict(kwargs or {})
+        if func is torch.empty and args and "out" not in named:
+            shape = args[0] if isinstance(args[0], tuple | list) else args
+            if math.prod(shape) > _VALUES_PER_THREAD:
+                return _large_empty(*args, **named)
         if func in _METHODS or func in _FUNCTIONS:
             target, *others = args or [named.pop("tensor")]
             if _threads_for(target) > 1:
@@ -29,6 +35,15 @@ class InParallel(TorchFunctionMode):
                 fill(target.detach().as_subclass(_Large), *others, **named)
                 return target
         return func(*args, **(kwargs or {}))
+
+
+def _large_empty(*args: Any, **kwargs: Any) -> Tensor:
+    """In a worker, the allocator would fill it on one core."""
+    with poison.filling_cpu_memory(False) as is_filled:
+        made: Tensor = torch.empty(*args, **kwargs)
+    if is_filled and made.is_cpu and made.layout == torch.strided:
+        poison.fill(made.untyped_storage())
+    return made
 
 
 def _threads_for(tensor: Tensor) -> int:
