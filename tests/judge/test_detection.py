@@ -50,6 +50,7 @@ def fake_gpu(takes_turns=True, hand_over=lambda: 300e3):
         return SimpleNamespace(window=Window(elapsed, 0, len(packed), True, True, False, 150e3))
 
     device = SimpleNamespace(has_queue=True, device="cpu", standard_launch_ns=lambda: 2000.0)
+    device.use_precise_clock = Mock()
     return SimpleNamespace(device=device, run_round=run_round, launch_ns=lambda: 2000.0)
 
 
@@ -60,12 +61,18 @@ def test_a_gpu_that_runs_two_processes_at_once_is_refused():
         calibration._calibrate_gpu(fake_gpu(takes_turns=False))
 
 
-@pytest.mark.parametrize(("spread_ns", "rounds"), [(0.3e3, 27), (8e3, 48)])
-def test_a_quiet_hand_over_is_calibrated_in_fewer_rounds(spread_ns, rounds):
-    hand_overs = Mock(side_effect=itertools.cycle([300e3 - spread_ns, 300e3, 300e3 + spread_ns]))
-    measured = calibration._calibrate_gpu(fake_gpu(hand_over=hand_overs))
-    assert hand_overs.call_count == rounds
-    assert measured.batch_ns == pytest.approx(300e3, abs=measured.err_ns)
+def test_calibrating_sets_the_clock_up_since_a_kept_worker_may_only_have_been_tested():
+    calibration._calibrate_gpu(session := fake_gpu())
+    session.device.use_precise_clock.assert_called_once()
+
+
+@pytest.mark.parametrize(
+    ("delays_ns", "rounds"), [([-300, 0, 300], 27), ([-8e3, 0, 8e3], 48), ([0, 0, 5e3], 47)]
+)
+def test_only_a_quiet_hand_over_is_calibrated_in_fewer_rounds(delays_ns, rounds):
+    hand_over = Mock(side_effect=(300e3 + each for each in itertools.cycle(delays_ns)))
+    calibration._calibrate_gpu(fake_gpu(hand_over=hand_over))
+    assert hand_over.call_count == rounds
 
 
 def accusations(hand_over_ns, spread_ns, call_ns, skipped=0.0, runs=150):

@@ -97,6 +97,7 @@ class Planner:
             return _QUEUED_WINDOW_NS
         traits = self.traits
         if traits.is_gpu and not traits.has_queue:
+            # It is the worker's word, but any code can get the longer window by waiting.
             host_ns = min(self._sampler.host_times_ns, default=0.0)
             if host_ns > _HOST_BOUND_SHARE * call_ns:
                 return _HOST_BOUND_WINDOWS * traits.live_window_ns

@@ -61,6 +61,7 @@ def calibrate(session: Session) -> Calibration:
 
 def _calibrate_gpu(session: Session) -> Calibration:
     offset = _launch_offset(session)  # first, in case the streams that it uses move the hand-over
+    session.device.use_precise_clock()
     smalls = _steady_batches(session)
     small = midmean(smalls)
     large = midmean(_times(_windows(session, "spin", _LARGE_BATCH, _LARGE_ROUNDS)))
@@ -78,12 +79,13 @@ def _calibrate_gpu(session: Session) -> Calibration:
         [each - small for each in smalls] + [each - lone for each in _times(solo)]
     )
     controls = [window.control_ns for window in solo]
+    fewest = min(len(smalls), len(solo))
     return Calibration(
         device="cuda",
         batch_ns=batch_ns,
         solo_ns=lone - (call_ns - (offset or 0.0)),
         spread_ns=spread,
-        err_ns=math.hypot(spread, SWITCHES * robust_spread(controls)) / len(smalls) ** 0.5,
+        err_ns=math.hypot(spread, SWITCHES * robust_spread(controls)) / fewest**0.5,
         shortest_window_ns=shortest_window_ns(batch_ns, spread),
         control_ns=midmean(controls),
         launch_offset_ns=offset,
@@ -137,9 +139,14 @@ def _windows(
     windows: list[Window] = []
     for _ in range(count):
         windows.append(session.run_round(packed, options).window)
-        if len(windows) == count // 2 + 1 and robust_spread(_times(windows)) < _QUIET_SPREAD_NS:
+        if len(windows) == count // 2 + 1 and _is_quiet(windows):
             break
     return windows
+
+
+def _is_quiet(windows: list[Window]) -> bool:
+    controls = [window.control_ns for window in windows]
+    return max(map(statistics.stdev, (_times(windows), controls))) < _QUIET_SPREAD_NS
 
 
 def _times(windows: list[Window]) -> list[float]:

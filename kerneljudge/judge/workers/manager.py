@@ -315,7 +315,7 @@ class WorkerManager:
             worker.close()
             raise
         self.monitor.sessions.add(session)
-        if self.timed:  # now, while the worker may still be starting
+        if self.timed:  # calibration needs it, and the worker may still be starting
             session.device.use_precise_clock()
         session.attach(while_starting)
         if self.timed:
