@@ -11,7 +11,9 @@ import functools
 import itertools
 import os
 import queue
+import statistics
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,6 +39,7 @@ Run = Callable[[Job], Outcome]
 _WAVE_PER_DEVICE = 64  # a longer wave starts its judges less often, but keeps scores waiting
 _SMALLEST_WAVE = 8  # fewer jobs don't repay the start of a wave's judges
 _JOBS_PER_JUDGE = 3
+_SLOW_CHECKS = 2  # a check that takes this many times the usual holds up its wave
 _RECENT = 16
 _FAILURES_WORTH_A_WAVE = 1 / 3  # a check costs a GPU context, which is a third of a timed run
 _UNSHARED_PROBLEMS = 256
@@ -245,10 +248,6 @@ class Pipeline:
                 for entry in itertools.islice(self._ready, self._ready.index(wave[-1]) + 1):
                     entry.is_due = True
             self._check_together(wave)
-            with self._change:
-                # A cancelled one stays, to end at once in its turn and give up its build cache.
-                left = (e for e in self._ready if e.future.cancelled() or not e.future.done())
-                self._ready = deque(left)
 
     def _wave(self) -> list[_Entry]:
         """The jobs that gain from a shared check, if there are enough to repay one."""
@@ -269,23 +268,35 @@ class Pipeline:
 
     def _check_together(self, wave: Sequence[_Entry]) -> None:
         workers = min(self._workers, len(wave) // (_JOBS_PER_JUDGE * self.device_count))
-        waiting, unchecked = deque(wave), set(wave)
+        waiting, unchecked, took_s = deque(wave), set(wave), list[float]()
+        last_began = 0.0  # of the wave's own jobs
 
         def take() -> _Entry | None:
             """Later jobs fill the places that would idle while a slow one holds up the wave."""
+            nonlocal last_began
             with self._change:
+                # A cancelled one stays, to end at once in its turn and give up its build cache.
+                left = (e for e in self._ready if e.future.cancelled() or not e.future.done())
+                self._ready = deque(left)
+                if waiting and not self._closed:
+                    last_began = time.monotonic()
+                    return waiting.popleft()
                 while unchecked and not self._closed:
-                    if entry := waiting.popleft() if waiting else next(self._gaining(), None):
+                    usual_s = statistics.median(took_s or [0.0])
+                    patience_s = last_began + _SLOW_CHECKS * usual_s - time.monotonic()
+                    if patience_s <= 0 and (entry := next(self._gaining(), None)):
                         entry.is_due = True
                         return entry
-                    self._change.wait()
+                    self._change.wait(patience_s if patience_s > 0 else None)
             return None
 
         def check(entry: _Entry) -> None:
+            began = time.monotonic()
             try:
                 self._check(shared, entry)
             finally:
                 with self._change:
+                    took_s.append(time.monotonic() - began)
                     unchecked.discard(entry)
                     self._change.notify_all()
 
