@@ -30,14 +30,26 @@ def import_torch(may_use_gpu: Callable[[], bool]) -> None:
 
     thread = threading.Thread(target=make_context)
     thread.start()
-    gc.disable()  # the import makes many objects and little garbage
     try:
-        importlib.import_module("torch")
+        with freezing_objects():
+            importlib.import_module("torch")
     finally:
         imported.set()
-        gc.freeze()  # or each full collection walks them all, for a tenth of a second
-        gc.enable()
     thread.join()
+
+
+@contextlib.contextmanager
+def freezing_objects() -> Iterator[None]:
+    """Keeps the collector away from imports, which make many objects and little garbage.
+
+    Otherwise each full collection takes a tenth of a second, and a fork's first copies every page.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _retain_primary_context() -> None:

@@ -1,6 +1,5 @@
 """Imports torch once, and forks for each request that `forks` sends to its standard input."""
 
-import gc
 import os
 import pickle
 import signal
@@ -11,7 +10,7 @@ import traceback
 from collections.abc import Mapping
 
 from kerneljudge.sandbox import linux
-from kerneljudge.startup import hashing_triton, preload, preload_for_judges
+from kerneljudge.startup import freezing_objects, hashing_triton, preload, preload_for_judges
 
 _MAX_DESCRIPTORS = 16
 # None of these may start CUDA, which does not survive a fork.
@@ -29,13 +28,11 @@ def replace_environment(environment: Mapping[str, str]) -> None:
 
 
 def _preload() -> None:
-    gc.disable()  # imports make many objects and little garbage
-    with hashing_triton():
-        preload((), ["torch"])
-    preload(_PACKAGES, _LIBRARIES)
-    preload_for_judges(_JUDGES_PACKAGES)
-    gc.freeze()  # otherwise a child's first garbage collection would copy every page
-    gc.enable()
+    with freezing_objects():
+        with hashing_triton():
+            preload((), ["torch"])
+        preload(_PACKAGES, _LIBRARIES)
+        preload_for_judges(_JUDGES_PACKAGES)
 
 
 def _reseed() -> None:

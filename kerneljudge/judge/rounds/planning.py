@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kerneljudge.judge.rounds.case_run import WrongAnswer
 from kerneljudge.judge.rounds.sampling import Sampler
-from kerneljudge.judge.timing.scoring import sample_ns
+from kerneljudge.judge.timing.scoring import is_paced_by_host, sample_ns
 from kerneljudge.judge.timing.statistics import calls_for
 from kerneljudge.judge.workers.session import Round
 from kerneljudge.results import Calibration
@@ -19,7 +19,7 @@ _LIVE_ATTEMPTS = 3
 _PRIMING_CALLS = 4  # more gain nothing
 _QUEUED_WINDOW_NS = 1e6
 # A host is slow after a pause. Where no calls prime it, a longer window spreads that cost.
-_HOST_BOUND_SHARE, _HOST_BOUND_WINDOWS = 0.5, 4
+_HOST_BOUND_WINDOWS = 4
 _ONE_FILLS = "one call fills the window"
 _WHY_LIVE = {
     False: "a CPU runs each call as it is made",
@@ -99,7 +99,7 @@ class Planner:
         if traits.is_gpu and not traits.has_queue:
             # It is the worker's word, but any code can get the longer window by waiting.
             host_ns = min(self._sampler.host_times_ns, default=0.0)
-            if host_ns > _HOST_BOUND_SHARE * call_ns:
+            if is_paced_by_host(host_ns, call_ns):
                 return _HOST_BOUND_WINDOWS * traits.live_window_ns
         return traits.live_window_ns
 

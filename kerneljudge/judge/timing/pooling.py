@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import replace
 
+from kerneljudge.judge.timing.scoring import is_paced_by_host
 from kerneljudge.results import CaseResult, Ratio, Timing
 
 # With three a side, their own spread calls under 1 in 80 pairs of copies different, however large.
@@ -20,7 +21,8 @@ def is_close(ratio: Ratio, baselines: Iterable[Timing] = ()) -> bool:
     """
     gap, margin = abs(math.log(ratio.value)), math.log(ratio.value / ratio.low)
     reach = min(_CLOSE_MARGINS * margin, math.log(_CLOSE_RATIO))
-    if any(each.host_time_counted and 2 * (each.host_ns or 0) > each.mean_ns for each in baselines):
+    live = (each for each in baselines if each.host_time_counted)
+    if any(is_paced_by_host(each.host_ns or 0, each.mean_ns) for each in live):
         reach = math.log(_SLOWED_HOST)
     return ratio.verdict != "tie" and gap < reach
 

@@ -79,6 +79,11 @@ def between_runs_ns(time_ns: float, device: str, gate: str, host_ns: float | Non
     return math.hypot(traits.worker_offset_ns, share * time_ns, launching_ns)
 
 
+def is_paced_by_host(host_ns: float, call_ns: float) -> bool:
+    """Whether most of a live call's time passes before it returns."""
+    return 2 * host_ns > call_ns
+
+
 def lasting_spread(device: str, gate: str) -> float:
     """The share of the rounds' spread that more rounds don't remove.
 
