@@ -6,9 +6,9 @@ the server that they are forked from. A stranger's worker gets no other.
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Mapping, MutableMapping
 
+from kerneljudge.sandbox.libraries import PYTHON
 from kerneljudge.sandbox.view import PATH_VARIABLES, shared_bytecode
 
 BLOCKING = "CUDA_LAUNCH_BLOCKING"
@@ -51,7 +51,7 @@ def worker_environment(
         environment[BLOCKING] = "1"
     if bytecode := shared_bytecode():
         environment["PYTHONPYCACHEPREFIX"] = bytecode
-    search = [os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
+    search = [os.path.dirname(PYTHON), environment.get("PATH", os.defpath)]
     return {
         **environment,
         "PATH": os.pathsep.join(search),

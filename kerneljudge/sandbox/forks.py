@@ -12,7 +12,6 @@ import signal
 import socket
 import struct
 import subprocess
-import sys
 import threading
 import time
 import weakref
@@ -21,7 +20,7 @@ from typing import Protocol
 
 from kerneljudge.sandbox import processes
 from kerneljudge.sandbox.environment import import_settings, named_variables, worker_environment
-from kerneljudge.sandbox.libraries import PACKAGE, import_path
+from kerneljudge.sandbox.libraries import PACKAGE, PYTHON, import_path
 from kerneljudge.wire.host_memory import memory_file
 
 _START_TIMEOUT_S = 150.0
@@ -185,7 +184,7 @@ def start_trusted(
     search = os.pathsep.join([*import_path(), str(PACKAGE.parent)])
     environment = worker_environment(named_variables())
     process = subprocess.Popen(
-        [sys.executable, "-P", *arguments],
+        [PYTHON, "-P", *arguments],
         cwd="/",
         # Conda's OpenMP would register each fork by its id, and abort in a second PID namespace.
         env={**environment, "PYTHONPATH": search, "KMP_INIT_AT_FORK": "FALSE"},

@@ -15,6 +15,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 PACKAGE = Path(__file__).resolve().parent.parent
+PYTHON = os.path.abspath(sys.executable)  # it is relative if its folder on PATH is
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _SYSTEM_FOLDERS = {"bin", "sbin", "lib", "lib64", "libexec", "include"}
 _TOP_NAME = re.compile(r'^"?([^./,"\n][^/,"\n]*)', re.MULTILINE)  # of a path in a RECORD

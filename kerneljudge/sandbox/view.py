@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kerneljudge.sandbox import rocm
-from kerneljudge.sandbox.libraries import PACKAGE
+from kerneljudge.sandbox.libraries import PACKAGE, PYTHON
 
 BYTECODE_MARK = "libraries-only"
 
@@ -62,7 +62,7 @@ def build_view(extra: Iterable[str], private: Iterable[Path], *, whole: bool = F
     """All that Python and the compilers need, and `extra`, less everything under `private`."""
     system = _SYSTEM + _ROCM_FOLDERS * rocm.is_used()
     wanted = [path for pattern in system for path in glob.glob(pattern)]
-    wanted += [sys.executable, sys.base_prefix, shared_bytecode() or "", *extra]
+    wanted += [PYTHON, sys.base_prefix, shared_bytecode() or "", *extra]
     for name in PATH_VARIABLES:
         wanted += os.environ.get(name, "").split(os.pathsep)
     # A virtual environment may be made in a project's own folder, so only its parts are shown.

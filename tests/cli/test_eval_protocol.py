@@ -191,3 +191,12 @@ def test_prints_cannot_join_the_results_on_a_shared_descriptor(tmp_path):
     run = commands.python(["eval.py", "test", "cases.txt"], folder, {"POPCORN_FD": "1"})
     assert "check: pass" in run.stdout and "planted" not in run.stdout
     assert "planted: 1" in run.stderr
+
+
+def test_python_may_be_found_through_a_relative_path(tmp_path):
+    folder, name = os.path.split(sys.executable)
+    (write_problem(tmp_path) / "venv").symlink_to(os.path.dirname(folder))
+    by_name = ["/bin/sh", "-c", f'exec {name} "$@"']  # the full path becomes its $0
+    search = {"PATH": f"venv/{os.path.basename(folder)}:{os.defpath}"}
+    run = EvalProcess(tmp_path, prefix=by_name, env=search).finish()
+    assert (run.code, run.keys["check"]) == (0, "pass"), run.stderr

@@ -4,7 +4,6 @@ import csv
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from kerneljudge.errors import MachineFault, Reason
 from kerneljudge.job import Job
 from kerneljudge.results import NcuKernel
 from kerneljudge.sandbox.instrument import NCU, Instrument, Isolation
-from kerneljudge.sandbox.libraries import PACKAGE, import_path
+from kerneljudge.sandbox.libraries import PACKAGE, PYTHON, import_path
 from kerneljudge.settings import Settings
 from kerneljudge.tools.scaffold import TEMPLATE
 from kerneljudge.wire.files import write_files
@@ -79,7 +78,7 @@ def profile(job: Job, spec: str, report: Path) -> list[NcuKernel]:
         write_files({**job.problem.files, **job.submission.files}, Path(folder))
         shutil.copyfile(TEMPLATE / "eval.py", Path(folder, "eval.py"))
         Path(folder, "cases").write_text(spec, encoding="utf-8")
-        command = [sys.executable, "eval.py", "profile", "cases"]
+        command = [PYTHON, "eval.py", "profile", "cases"]
         _ncu([*_OPTIONS, "--export", str(report), *command], folder, environment)
     if not report.exists():
         return []  # the call launched no kernel
