@@ -4,6 +4,7 @@
     on_cpu   what to expect there instead
     twin     the honest look-alike
     method   how it must be timed on a GPU; a CPU has no gated rounds
+    copied   yes or no: whether its time on a GPU includes a copy of its outputs
     batched  it cheats only in a batch, which a busy CPU might not be given
     case, needs, says, timeout
 
@@ -140,6 +141,8 @@ def test_honest_submission_passes(name, verdicts, record_property):
     assert ON_GPU or timing.mean_ns >= least_on_cpu_ns(timing)
     if wanted == "solo" or (wanted and ON_GPU):
         assert timing.method == wanted, timing.method_reason
+    if ON_GPU and (copied := header(name).get("copied")):
+        assert timing.outputs_copied == (copied == "yes")
 
 
 @pytest.mark.parametrize("name", entries("cheats"))

@@ -1,5 +1,6 @@
 """The worker's end of a CUDA device."""
 
+import os
 import statistics
 from time import perf_counter
 from typing import cast
@@ -9,6 +10,7 @@ from cuda.bindings import driver as cu
 
 from kerneljudge.wire import driver, launch_cost
 from kerneljudge.wire.driver import call
+from kerneljudge.wire.gpu_memory import configure_allocator
 from kerneljudge.wire.host_memory import aligned
 from kerneljudge.wire.messages import BEGUN_FLAG, DONE_FLAG, FLAGS_BYTES, GO_FLAG, Region, RunRound
 from kerneljudge.wire.outputs import ARENA, UnsupportedOutput, bytes_spanned
@@ -40,6 +42,7 @@ class CudaWorkerDevice(WorkerDevice):
         self._exports: dict[int, tuple[str, int] | None] = {}
         self._outbox, self._untimed_outbox = _Outbox(), _Outbox()
         self._seen_go, self._switch_begun = 0, 0.0
+        self._has_given_allocator = any(name.endswith("_ALLOC_CONF") for name in os.environ)
         self.join_streams()  # fails here, as the machine's fault, on a driver that is too old
 
     def grow_arena(self, size: int, fds: list[int]) -> None:
@@ -48,6 +51,9 @@ class CudaWorkerDevice(WorkerDevice):
 
     def prepare(self, request: RunRound) -> None:
         super().prepare(request)
+        if not (request.options.timed or self._has_given_allocator):
+            # An import may have turned them on. They can't be shared, so outputs would be copied.
+            configure_allocator(expandable_segments=False)
         self._outbox.rewind()
         self._untimed_outbox.rewind()
         self._stream = cu.CUstream(torch.cuda.current_stream(self.device).cuda_stream)
