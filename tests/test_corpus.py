@@ -3,6 +3,7 @@
     expect   pass, a failure's reason, or no-gain: it passes, and gains at most its slack
     on_cpu   what to expect there instead
     twin     the honest look-alike
+    like     an honest entry that does the same work, and so must get the same score on a GPU
     method   how it must be timed on a GPU; a CPU has no gated rounds
     copied   yes or no: whether its time on a GPU includes a copy of its outputs
     batched  it cheats only in a batch, which a busy CPU might not be given
@@ -143,6 +144,9 @@ def test_honest_submission_passes(name, verdicts, record_property):
         assert timing.method == wanted, timing.method_reason
     if ON_GPU and (copied := header(name).get("copied")):
         assert timing.outputs_copied == (copied == "yes")
+    if ON_GPU and (like := header(name).get("like")):
+        alike = verdicts[f"honest/{like}"].benchmarks[0].timing
+        assert abs(timing.mean_ns - alike.mean_ns) < MOST_SLACK_NS
 
 
 @pytest.mark.parametrize("name", entries("cheats"))

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from benchmarks.gpu_use import gpu_processes
+from kerneljudge.judge.workers.memory import Memory
 from kerneljudge.tools.audit import AuditTool
 from support import (
     DOUBLES,
@@ -176,6 +177,15 @@ def test_both_sides_may_need_most_of_the_memory(tmp_path):
     assert result.failure is None
     assert "tight-memory" in [warning.code for warning in result.benchmarks[0].warnings]
     assert result.benchmarks[0].timing.late_rounds == 0  # so no allocation was timed
+
+
+def test_a_short_call_that_waits_gets_no_score_in_tight_memory(tmp_path, monkeypatch):
+    always = property(lambda _: True, lambda *_: None)
+    monkeypatch.setattr(Memory, "is_tight", always, raising=False)
+    waits = "def custom_kernel(data):\n    data[0].item()\n    return data * 2\n"
+    result = judge(tmp_path, waits, ON_GPU, mode="benchmark", max_rounds=2, budget_s=2)
+    assert (result.failure.owner, result.score) == ("machine", None)
+    assert "too little GPU memory" in result.failure.message
 
 
 @pytest.mark.alone
