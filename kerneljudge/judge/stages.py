@@ -1,7 +1,7 @@
 """Runs a job's tests and then its benchmarks, and turns each outcome into a result."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from kerneljudge.errors import Fault, Finding, ProblemFault, Reason, several_gpus
@@ -36,10 +36,10 @@ def run_stages(run: Run) -> None:
     review_first_failure(run)
 
 
-def time_in_a_new_worker(run: Run) -> None:
-    """Replaces the benchmarks' results, as for a close call."""
+def time_in_a_new_worker(run: Run, indices: Sequence[int]) -> None:
+    """Replaces these benchmarks' results, as for a close call."""
     run.manager.end_worker()
-    _Stages(run, is_repeat=True).time()
+    _Stages(run, is_repeat=True).time(indices)
     review_first_failure(run)
 
 
@@ -61,7 +61,7 @@ def measuring_budget_s(job: Job, settings: Settings) -> float:
 
 class _Stages:
     def __init__(self, run: Run, *, is_repeat: bool = False) -> None:
-        """A repeat has a whole budget of its own, or it would be timed in another way."""
+        """A repeated case gets its share of a new budget, or it would be timed in another way."""
         self._run, self._job, self._is_repeat = run, run.job, is_repeat
         self._cases_left = len(run.job.tests) + len(run.job.benchmarks)
         self._probing_s = 0.0 if is_repeat else run.stopwatch.problem_s
@@ -80,9 +80,11 @@ class _Stages:
             action = self._profile if job.mode == "profile" else self._benchmark
             self._stage("benchmark", job.benchmarks, action, job.benchmark_timeout_s)
 
-    def time(self) -> None:
-        job, self._cases_left = self._job, len(self._job.benchmarks)
-        self._stage("benchmark", job.benchmarks, self._benchmark, job.benchmark_timeout_s)
+    def time(self, indices: Sequence[int]) -> None:
+        job, self._cases_left = self._job, len(indices)
+        self._budget_s *= len(indices) / len(job.benchmarks)
+        cases = {index: job.benchmarks[index] for index in indices}
+        self._stage("benchmark", cases, self._benchmark, job.benchmark_timeout_s)
 
     def _flaw_of_tests(self) -> Notice | None:
         """None if some test can tell right from wrong, or may yet."""

@@ -1,6 +1,7 @@
 """A result's verdict and failures in words, for the terminal and for pages."""
 
 from kerneljudge.errors import Reason
+from kerneljudge.judge.timing.ties import versus_baseline
 from kerneljudge.reports.roofline import Sheet, share_range
 from kerneljudge.results import CaseResult, Contender, Failure, Ratio, Result, WarningCode
 from kerneljudge.text import duration
@@ -32,6 +33,7 @@ def headline(result: Result) -> str:
         summary = f"{passed} of {len(cases)} cases passed"
     if result.speedup:
         summary += f", {result.speedup:.2f}× the reference's speed"
+        summary += " (tie)" * (versus_baseline(result) == "tie")
     if result.is_gpu_on_wall_clock and not result.failure:
         summary += ", by the wall clock"
     return f"{result.problem}: {summary}"

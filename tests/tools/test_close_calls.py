@@ -7,11 +7,11 @@ import pytest
 
 from kerneljudge.judge import stages
 from kerneljudge.judge.timing import pooling
-from kerneljudge.reports import page
+from kerneljudge.reports import page, summary
 from kerneljudge.tools.baselines import SpeedupTool
 from kerneljudge.tools.compare import CompareTool
 from kerneljudge.tools.debug import SavingTool
-from support import DOUBLES, evaluation_of, make_job, with_limits, write_problem
+from support import DOUBLES, ONE_CASE, evaluation_of, make_job, with_limits, write_problem
 
 # Its build cache outlasts a worker.
 WRONG_IN_LATER_WORKERS = """
@@ -30,8 +30,8 @@ def always_close(monkeypatch):
     monkeypatch.setattr(pooling, "is_close", lambda *_: True)
 
 
-def judged(folder, tool, submission=DOUBLES):
-    job = make_job(write_problem(folder, submission), "benchmark")
+def judged(folder, tool, submission=DOUBLES, cases=ONE_CASE):
+    job = make_job(write_problem(folder, submission, cases=cases), "benchmark")
     job = with_limits(job, benchmark_timeout_s=180)
     return evaluation_of(replace(job, tool=tool(job)), max_rounds=6, budget_s=0.2).run()
 
@@ -43,9 +43,9 @@ def assert_pooled(timing):
 
 
 def test_a_speed_up_pools_both_sides(tmp_path, monkeypatch):
-    def after_slow_checks(run):
+    def after_slow_checks(run, indices):
         run.stopwatch.seconds["check"] += 1000
-        stages.time_in_a_new_worker(run)
+        stages.time_in_a_new_worker(run, indices)
 
     monkeypatch.setattr(
         "kerneljudge.tools.baselines.timing.time_in_a_new_worker", after_slow_checks
@@ -60,6 +60,19 @@ def test_a_speed_up_pools_both_sides(tmp_path, monkeypatch):
     assert_pooled(case.reference.timing)
     assert case.reference.speedup == pytest.approx(
         case.reference.timing.mean_ns / case.timing.mean_ns
+    )
+
+
+def test_a_speed_up_times_only_its_close_case_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(pooling, "close_cases", lambda *_: {1})
+    result = judged(tmp_path, lambda _: SpeedupTool(), cases=ONE_CASE + "size: 65; seed: 2\n")
+    settled, close = result.benchmarks
+    assert not (settled.timing.worker_scores_ns or settled.reference.timing.worker_scores_ns)
+    assert_pooled(close.timing)
+    assert_pooled(close.reference.timing)
+    alike = [replace(e, reference=replace(e.reference, timing=e.timing)) for e in (settled, close)]
+    assert "1.00× the reference's speed (tie)" in summary.headline(
+        replace(result, benchmarks=alike)
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kerneljudge.judge.timing.scoring import is_paced_by_host
@@ -11,7 +11,15 @@ from kerneljudge.results import CaseResult, Ratio, Timing
 # With three a side, their own spread calls under 1 in 80 pairs of copies different, however large.
 MOST_WORKERS = 3
 _CLOSE_MARGINS, _CLOSE_RATIO = 3, 1.1
-_SLOWED_HOST = 1.6  # by a neighbour on its core, for as long as a run may last
+_SLOWED_HOST = 2.5  # a neighbour on its core can more than double a time, for a whole run
+
+
+def close_cases(overall: Ratio, ratios: Sequence[Ratio], baselines: Sequence[Timing]) -> set[int]:
+    """The places of the cases to time again. Each has a verdict, and so has the whole."""
+    is_whole = is_close(overall, baselines)
+    return {
+        at for at, own in enumerate(ratios) if is_whole or is_close(own, baselines[at : at + 1])
+    }
 
 
 def is_close(ratio: Ratio, baselines: Iterable[Timing] = ()) -> bool:

@@ -20,7 +20,7 @@ SWITCHES = 2  # in a window, for the one that its control measures
 _LARGEST_DRIFT_NS, _CREDIBLE_DRIFT_NS, _STEADY_CONTROL_NS = 2e3, 10e3, 6e3
 _SHORT_COLD_START = 1.1e3, 0.065  # on a GPU, short calls are allowed less: in ns, and a share
 # A launch costs each worker its own amount, which is corrected only for a call's first. The host's
-# time shows how many follow. It is the worker's word, but a larger error wins a submission nothing.
+# time shows how many follow. It is the worker's word, so `ties` caps what the error can win.
 _FIRST_LAUNCH_NS, _LAUNCH_SHARE_OF_HOST, _LAUNCH_SHARE = 40e3, 0.005, 0.025
 _HOST_SPREAD = 0.5
 _LIVE_START_NS = 20e3  # to learn that the GPU has come, launch from cold, and wait at the end

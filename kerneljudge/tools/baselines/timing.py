@@ -42,19 +42,22 @@ def add_references(run: Run, name: str, known: Sequence[Baseline] = ()) -> None:
         baselines = _start(run, name, *run.others)
         results = _with_references(run, baselines, results)
     for _ in range(pooling.MOST_WORKERS - 1):
-        if not _is_close(results, job.ranking_by, on_gpu=run.monitor.gpu_clock is not None):
+        close = _close_cases(results, job.ranking_by, on_gpu=run.monitor.gpu_clock is not None)
+        if not close:
             break
         run.manager.start_next()
         workers = run.workspace.start_workers(baseline_submission(job.problem, name))
         if baselines:
             baselines.timers[name].manager.end_worker()
         workers.pool.await_spares()
-        time_in_a_new_worker(run)
+        time_in_a_new_worker(run, [results[at].index for at in close])
         if run.progress.failure:
             return
         baselines = _start(run, name, workers)
-        again = _with_references(run, baselines, run.progress.results("benchmark", job.benchmarks))
-        results = [*map(_pooled, results, again)]
+        latest = run.progress.results("benchmark", job.benchmarks)
+        again = _with_references(run, baselines, [latest[at] for at in close])
+        for at, later in zip(close, again, strict=True):
+            results[at] = _pooled(results[at], later)
     for result in results:
         run.progress.record("benchmark", result)
 
@@ -95,12 +98,15 @@ def _with_references(
     return timed
 
 
-def _is_close(results: list[CaseResult], ranking_by: str | None, *, on_gpu: bool) -> bool:
-    score = Score.overall([case.timing for case in results], ranking_by)
-    references = [case.reference.timing if case.reference else None for case in results]
-    theirs = Score.overall(references, ranking_by)
-    timings = filter(None, references * on_gpu)
-    return bool(score and theirs and pooling.is_close(ratio(score, theirs), timings))
+def _close_cases(results: list[CaseResult], ranking_by: str | None, *, on_gpu: bool) -> list[int]:
+    """None is, unless the baseline has a time for all."""
+    ours = [case.timing for case in results if case.timing]
+    theirs = [case.reference.timing for case in results if case.reference and case.reference.timing]
+    score, baseline = Score.overall(ours, ranking_by), Score.overall(theirs, ranking_by)
+    if not (score and baseline and len(theirs) == len(results)):
+        return []
+    ratios = [*map(ratio, map(Score.of, ours), map(Score.of, theirs))]
+    return sorted(pooling.close_cases(ratio(score, baseline), ratios, theirs * on_gpu))
 
 
 def _pooled(earlier: CaseResult, later: CaseResult) -> CaseResult:

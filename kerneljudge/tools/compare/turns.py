@@ -98,13 +98,8 @@ def _ratios(
 def _close_cases(rows: list[list[CaseResult]], *, on_gpu: bool) -> list[int]:
     baseline, *columns = zip(*rows, strict=True)
     timings = [*map(_timing, baseline)] * on_gpu
-    close = {
-        at
-        for overall, ratios in (_ratios(results, baseline) for results in columns)
-        for at, ratio in enumerate(ratios)
-        if pooling.is_close(overall, timings) or pooling.is_close(ratio, timings[at : at + 1])
-    }
-    return sorted(close)
+    close = (pooling.close_cases(*_ratios(results, baseline), timings) for results in columns)
+    return sorted(set[int]().union(*close))
 
 
 def _timing(result: CaseResult) -> Timing:

@@ -7,7 +7,7 @@ import pytest
 
 from kerneljudge.judge.timing import paired, pooling, ties
 from kerneljudge.judge.timing.scoring import score
-from kerneljudge.results import Calibration, RawTiming, Score, Window
+from kerneljudge.results import Calibration, Ratio, RawTiming, Score, Window
 
 WINDOWS = [Window(1e6, 0, 10, queued=True, on_time=True, copied=False)] * 10
 TIMING = score(RawTiming(Calibration("cuda", 0, 0, 0, 0, 0), "gated", WINDOWS, []))
@@ -36,6 +36,19 @@ def test_copies_tie_even_if_workers_differ_by_more_than_their_errors(luck):
 
 def test_a_steady_kernel_that_is_two_percent_slower_is_found():
     assert share_of_ties(0.02, luck=1) <= 0.05
+
+
+def test_a_close_case_is_found_though_the_whole_ties():
+    tie, close = Ratio(1.02, 0.99, 1.05, "tie"), Ratio(1.053, 1.005, 1.102, "slower")
+    assert pooling.close_cases(tie, [tie, close], []) == {1}
+    assert pooling.close_cases(close, [tie, tie], []) == {0, 1}
+
+
+def test_twice_the_time_is_close_only_if_the_host_sets_the_pace():
+    twice = Ratio(2.03, 1.5, 2.7, "slower")
+    waiting = replace(TIMING, host_time_counted=True, host_ns=TIMING.mean_ns)
+    assert pooling.close_cases(twice, [twice], [waiting]) == {0}
+    assert pooling.close_cases(twice, [twice], [TIMING]) == set()
 
 
 def test_a_quicker_last_worker_does_not_narrow_a_cpus_interval():
