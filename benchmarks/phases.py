@@ -33,7 +33,7 @@ _OTHER = {
     "compile": "imports, models and first calls",
     "startup": "starting and calibrating workers",
     "ending": "ending workers, and the rest of a job",
-    "judge": "starting and ending judges, lock waits",
+    "judge": "between jobs: next context, new judges",
     "idle": "no job: the command's start, builds",
 }
 
