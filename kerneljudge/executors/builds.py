@@ -33,6 +33,7 @@ from kerneljudge.settings import MAX_SECONDS, Settings
 from kerneljudge.wire.messages import DescribeGpu, Rehearse
 
 _TIMING_CORES_PER_GPU = 2  # for the judge and the worker
+_BUILDS_WORTH_A_HEADER = 4  # where precompiling it keeps the devices waiting, for about a minute
 _POLL_S = 0.1
 _EXIT_TIMEOUT_S = 5.0
 _STARTING_S = 10.0  # for the imports that come before the submission's
@@ -81,11 +82,13 @@ class Builder:
         self.capacity = max(1, min(len(self._cores), sharing.jobs_that_fit_memory()))
         self._closing = closing
         self._precompiler = threading.Thread(target=self._precompile_header, daemon=True)
+        self._builds_until_header = 1 if spare else _BUILDS_WORTH_A_HEADER
         self._starting = threading.Lock()
 
     def build(self, job: Job, gpu: Gpu | None, stopped: Stopped) -> bool:
         with self._starting:
-            if has_extension(job) and self._precompiler.ident is None:
+            self._builds_until_header -= has_extension(job)
+            if self._builds_until_header <= 0 and self._precompiler.ident is None:
                 self._precompiler.start()
         try:
             with contextlib.closing(Output()) as output, self._cores_held(stopped):

@@ -10,7 +10,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 
 from kerneljudge.wire.messages import Rehearse
-from kerneljudge.worker import failed_builds
 from kerneljudge.worker.kernels import Kernel, SetUp, example_input
 
 _CUDA, _META = torch.device("cuda", 0), torch.device("meta")
@@ -33,7 +32,6 @@ def describe_gpu(name: str, capability: tuple[int, int]) -> None:
     # Code that needs the GPU itself could catch an exception, and go on to build something else.
     torch.cuda._lazy_init = lambda: os._exit(0)
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # it would tune its kernels by timing them
-    failed_builds.note()
 
 
 def _returning(answer: object) -> Callable[..., object]:

@@ -1,4 +1,4 @@
-"""Spares the GPU a second compilation of an extension that has just failed to build without it.
+"""Spares the device a second compilation of an extension that has just failed to build.
 
 A build notes each error that ninja reports. The job runs the submission as usual, and is given that
 error once in place of running ninja, if the commands and every source are the same.

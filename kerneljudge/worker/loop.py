@@ -109,7 +109,10 @@ class Loop:
         # A build that was killed leaves a lock, for which torch would wait for ever.
         for lock in glob.glob(os.environ["TORCH_EXTENSIONS_DIR"] + "/*/lock"):
             os.unlink(lock)
-        failed_builds.repeat()
+        if hasattr(self, "device"):
+            failed_builds.repeat()
+        else:  # this is a build
+            failed_builds.note()
         is_first, self.entry_point = not hasattr(self, "entry_point"), entry_point
         self.kernel, self.show_constants = kernels.load(entry_point)
         if is_first:  # or a worker that loads one function after another would keep them all

@@ -72,7 +72,8 @@ def test_a_compilers_error_in_a_build_costs_only_time(executor):
     assert " 5," in executor.run(job).result.tests[0].message
 
 
-def test_an_extension_that_failed_to_build_is_compiled_only_once(executor, tmp_path, monkeypatch):
+@pytest.mark.parametrize("gpu", [H100, None])
+def test_an_extension_that_failed_to_build_is_compiled_only_once(executor, tmp_path, gpu):
     counts = f"""
 import os
 compiler = os.environ["CUDA_CACHE_PATH"]
@@ -82,7 +83,7 @@ if not os.path.exists(compiler):
 os.environ["CXX"] = compiler
 {INLINE}"""
     job = portable_job(executor, counts, ECHO)
-    assert not builds.Builder([], lambda: False).build(job, H100, lambda: False)
+    assert not builds.Builder([], lambda: False).build(job, gpu, lambda: False)
     for calls in (1, 2):  # an error is repeated only once
         failure = executor.run(job).result.failure
         assert (
@@ -167,6 +168,18 @@ def test_no_submission_can_write_the_shared_header_or_reach_another_cache(execut
     assert executor.build(job)
     assert executor.run(job).result.tests[0].message.split()[1] == "confined"
     assert not any(cache.rglob("extension.h"))
+
+
+@pytest.mark.parametrize(("spare", "first"), [([0], 1), ([], 4)])
+def test_the_header_holds_the_device_only_for_many_builds(executor, monkeypatch, spare, first):
+    monkeypatch.setattr(builds, "spare_cores", lambda _: spare)
+    monkeypatch.setattr(builds.Builder, "_build", lambda *_: True)
+    asked, builder = [], builds.Builder([], lambda: False)
+    for count in range(1, 6):
+        monkeypatch.setattr(extensions, "is_precompiled", lambda _, n=count: not asked.append(n))
+        builder.build(portable_job(executor, INLINE), None, lambda: False)
+        builder.wait()
+    assert asked == [first]
 
 
 def test_the_precompiled_header_fits_an_extension(cache, tmp_path, monkeypatch):
