@@ -119,8 +119,7 @@ def test_outputs_keep_their_structure_in_timed_rounds(tmp_path, device, monkeypa
     result = judge(tmp_path, submission, RICH_OUTPUT, cases, mode="benchmark")
     assert result.failure is None
     assert len(result.benchmarks[0].timing.samples_ns) >= 10
-    # On a GPU, the output on the host makes a call wait, and such calls are timed singly.
-    assert (result.benchmarks[0].timing.calls_per_round > 1) == (device == "cpu")
+    assert result.benchmarks[0].timing.calls_per_round > 1
 
 
 def test_classes_in_another_module_cross_both_ways(tmp_path):

@@ -5,7 +5,7 @@ import statistics
 
 import torch
 
-from kerneljudge.errors import Disturbance, MachineFault, Reason
+from kerneljudge.errors import Disturbance, MachineFault, Reason, SubmissionFault
 from kerneljudge.judge.devices.wall_gpu import WallGpuDevice
 from kerneljudge.judge.timing.scoring import SWITCHES, shortest_window_ns
 from kerneljudge.judge.timing.statistics import midmean, robust_spread
@@ -48,7 +48,13 @@ def check_sharing(session: Session) -> None:
 def _run_known_round(session: Session) -> None:
     data = torch.rand(_PROBE_FLOATS, dtype=torch.float32, device=session.device.device)
     options = RoundOptions(Gate.LIVE, not session.device.is_gpu, "add")
-    if not torch.equal(session.run_round([pack(data)], options).tensors[0], data + 1):
+    try:
+        (output,) = session.run_round([pack(data)], options).tensors
+    except SubmissionFault as fault:
+        if fault.reason != Reason.BAD_OUTPUT:
+            raise
+        raise MachineFault(Reason.SHARING, fault.message) from None  # the kernel is our own
+    if not torch.equal(output, data + 1):
         raise MachineFault(Reason.SHARING, "the judge and its worker don't see the same memory")
 
 
