@@ -257,3 +257,13 @@ def test_a_launch_just_after_a_wait_is_never_left_behind(tmp_path):
     spec = f"size: {2**23}; seed: 1"
     (case,) = judge(tmp_path, waits, ON_GPU, spec, mode="benchmark", min_rounds=100).benchmarks
     assert (case.timing.host_time_counted, case.timing.late_rounds) == (True, 0)
+
+
+@pytest.mark.alone
+def test_the_flagship_is_swept_and_too_many_stages_do_not_build(tmp_path):
+    grid = ["--grid", "STAGES=3,12", "--grid", "BLOCK_M=64,96"]
+    record = record_of(tmp_path, "sweep", ".", "--case", "3", *grid)
+    assert [row["status"] for row in record["rows"]] == ["pass", *["build-failed"] * 3]
+    assert "power of 2" in record["rows"][1]["reason"]
+    assert "shared memory" in record["rows"][2]["reason"]
+    assert 10 < record["rows"][0]["tflops"] < 2000

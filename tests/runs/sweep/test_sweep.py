@@ -11,7 +11,6 @@ import pytest
 import commands
 from executor_support import wait_until
 from kerneljudge.tools.scaffold import write_problem
-from support import ROOT
 
 COMMAND = [sys.executable, "-m", "kerneljudge", "sweep"]
 KERNEL = """
@@ -35,6 +34,14 @@ def custom_kernel(data):
 CASES = "size: 8; seed: 1\nsize: 16; seed: 2\n"
 USUAL = ["demo", "kernel.py", "--cases", "cases.txt", "--workers", "2", "--budget", "0.02"]
 EVERY_WAY = ["--grid", "HOW=hang,fast,slow,unbuildable,crash,wrong", "--timeout", "3"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_gpu():
+    """On a GPU, a call that sleeps is queued, and is no slower."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
 
 
 def sweep(folder, *arguments):
@@ -162,13 +169,3 @@ def test_a_bad_command_is_refused_before_any_work(swept, arguments, cause):
     done = sweep(swept[0], *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
-
-
-@pytest.mark.gpu
-@pytest.mark.alone
-def test_the_flagship_is_swept_and_too_many_stages_do_not_build():
-    record = record_of(ROOT, ".", "--case", "3", "--grid", "STAGES=3,12", "--grid", "BLOCK_M=64,96")
-    assert [row["status"] for row in record["rows"]] == ["pass", *["build-failed"] * 3]
-    assert "power of 2" in record["rows"][1]["reason"]
-    assert "shared memory" in record["rows"][2]["reason"]
-    assert 10 < record["rows"][0]["tflops"] < 2000

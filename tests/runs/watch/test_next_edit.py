@@ -6,6 +6,8 @@ It does the same for a submission that it is told will follow.
 import time
 from dataclasses import replace
 
+import pytest
+
 from executor_support import ECHO
 from kerneljudge.executors.selection import open_executor
 from support import portable_job
@@ -20,14 +22,20 @@ custom_kernel = lambda _: f"{started},{os.path.getsize(runs.name)}"
 """
 
 
+@pytest.fixture(autouse=True)
+def own_cache_and_no_gpu(tmp_path, monkeypatch):
+    """On a host with a GPU, the early worker is one for a GPU's problem."""
+    monkeypatch.setenv("KERNELJUDGE_CACHE", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
 def run(executor, edit, incremental="mine"):
     job = portable_job(executor, REPORTS + edit, ECHO, incremental=incremental)
     started, runs = executor.run(job).result.tests[0].message.split()[1].split(",")
     return float(started), int(runs)
 
 
-def test_the_worker_is_ready_and_its_cache_serves_only_that_series(tmp_path, monkeypatch):
-    monkeypatch.setenv("KERNELJUDGE_CACHE", str(tmp_path))
+def test_the_worker_is_ready_and_its_cache_serves_only_that_series():
     with open_executor() as executor:
         run(executor, "#1")
         time.sleep(1.5)
@@ -40,8 +48,7 @@ def test_the_worker_is_ready_and_its_cache_serves_only_that_series(tmp_path, mon
         assert run(executor, "#5")[1] == 4
 
 
-def test_the_next_worker_starts_during_this_job_with_a_cache_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.setenv("KERNELJUDGE_CACHE", str(tmp_path))
+def test_the_next_worker_starts_during_this_job_with_a_cache_of_its_own():
     slow = "\nimport time; time.sleep(1)"
     with open_executor() as executor:
         first, second, other = (
