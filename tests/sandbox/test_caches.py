@@ -27,7 +27,7 @@ custom_kernel = lambda _: ",".join(f"{ctypes.CDLL(p).f()}@{os.stat(p).st_mtime_n
 """
 COUNTS_RUNS = """
 import os
-with open(os.environ["CUDA_CACHE_PATH"], "a") as runs:
+with open(os.environ["TILELANG_CACHE_DIR"], "a") as runs:
     runs.write("x")
 custom_kernel = lambda _: os.path.getsize(runs.name)
 """

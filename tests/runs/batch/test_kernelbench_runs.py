@@ -80,7 +80,8 @@ def test_a_run_is_paired_judged_marked_exported_and_resumed(checkout, tmp_path):
 def test_only_an_answer_that_fails_the_second_rule_in_its_worker_gets_another(monkeypatch):
     monkeypatch.setenv("KERNELJUDGE_BUDGET", "0.1")
     first_model = "made = []\nModelNew = lambda *sizes: made.append(Model(*sizes)) or made[0]\n"
-    lookup = returning("torch.eye(4)[x]", "[torch.randint(4, (99,))]")  # as published, x is cast
+    # As published, x is cast.
+    lookup = returning("torch.eye(4, device=x.device)[x]", "[torch.randint(4, (99,))]")
     run = Mock(wraps=Slot.run)
     monkeypatch.setattr(Slot, "run", lambda *given: run(*given))
     with contextlib.closing(CandidatePipeline(Placement())) as pipeline:
