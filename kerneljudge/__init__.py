@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kerneljudge.api.library.functions import check, compare, grid
 
 __all__ = ["Judge", "Judgement", "UsageError", "check", "compare", "grid", "param"]
-__version__ = "0.7.1"
+__version__ = "0.7.2"
 
 # Every worker imports this package too, so the interface is loaded only on first use.
 _LATE = {"Judge": "judge", "Judgement": "judge"}
