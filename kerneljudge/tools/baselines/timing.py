@@ -99,14 +99,14 @@ def _with_references(
 
 
 def _close_cases(results: list[CaseResult], ranking_by: str | None, *, on_gpu: bool) -> list[int]:
-    """None is, unless the baseline has a time for all."""
-    ours = [case.timing for case in results if case.timing]
-    theirs = [case.reference.timing for case in results if case.reference and case.reference.timing]
-    score, baseline = Score.overall(ours, ranking_by), Score.overall(theirs, ranking_by)
-    if not (score and baseline and len(theirs) == len(results)):
+    """No case is close unless the baseline has a time for each."""
+    theirs = [case.reference.timing if case.reference else None for case in results]
+    score = Score.overall([case.timing for case in results], ranking_by)
+    if not (score and (baseline := Score.overall(theirs, ranking_by))):
         return []
-    ratios = [*map(ratio, map(Score.of, ours), map(Score.of, theirs))]
-    return sorted(pooling.close_cases(ratio(score, baseline), ratios, theirs * on_gpu))
+    ratios = [case.reference.ratio for case in results if case.reference and case.reference.ratio]
+    timings = [*filter(None, theirs)] * on_gpu
+    return sorted(pooling.close_cases(ratio(score, baseline), ratios, timings))
 
 
 def _pooled(earlier: CaseResult, later: CaseResult) -> CaseResult:
